@@ -4,8 +4,10 @@ import contextlib
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -144,6 +146,71 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("model.json", "old")]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")
+def test_a_full_disk_or_a_kill_leaves_the_old_files(tmp_path):
+    """A write past the size limit fails, or kills the process once the signal is let through."""
+    script = """if True:
+        import resource, signal, dynnet as dn
+        net = dn.narx(hidden=50)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+        for name in ["m.yaml", "m.json", "m.npz", "m.c"]:
+            try:
+                dn.export(net, name) if name == "m.c" else net.save(name)
+            except OSError as error:
+                print(error.filename, flush=True)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        net.save("m.json")
+    """
+    names = ["m.yaml", "m.json", "m.npz", "m.c", "m.h"]
+    for name in names:
+        (tmp_path / name).write_text("old")
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout.split()) == (-signal.SIGXFSZ, names[:4])
+    assert [(tmp_path / name).read_text() for name in names] == ["old"] * 5
+
+
+def test_yaml_that_is_saved_can_be_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "YAML_CHARACTERS", 1000)
+    path = tmp_path / "model.yaml"
+    weights = [{"from": "u", "to": "y", "delays": range(0, 1000, 2)}]
+    spec = parse_spec(tiny(inputs={"u": {"size": 500, "initial": [0.5] * 500}}, weights=weights))
+    write_spec(spec, path)
+    with pytest.raises(dn.ModelError, match="too large for YAML"):
+        write_spec(parse_spec(tiny(description="long " * 200)), path)
+    assert read_spec(path) == spec
+
+
+def test_sorted_keys_are_announced_where_they_can_reorder_the_inputs(tmp_path):
+    document, path = to_document(read_spec(VERSION_1)), tmp_path / "model.json"
+    path.write_text(json.dumps(document, sort_keys=True))
+    with pytest.warns(dn.ModelWarning, match=r"json:1: inputs: .* sorted.* as \['1', 'u'\]"):
+        dn.load(path)
+    confirmed = json.loads(path.read_text())
+    confirmed["outputs"] = confirmed.pop("outputs")
+    with warnings.catch_warnings(action="error"):
+        for fine in (document, confirmed, json.loads(json.dumps(tiny(), sort_keys=True))):
+            parse_spec(fine)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_newer_file_says_to_upgrade(tmp_path, suffix):
+    path, content = tmp_path / f"model{suffix}", json.dumps({"dynnet": 2, "blocks": []}).encode()
+    if suffix == ".npz":
+        np.savez(path, document=np.frombuffer(content, np.uint8))
+    else:
+        path.write_bytes(content)
+    with pytest.raises(dn.ModelError, match=r"format version 2, .* Upgrade dynnet"):
+        read_spec(path)
+
+
+def test_a_description_in_json_escapes_is_whole_text_in_yaml(tmp_path):
+    (tmp_path / "model.yaml").write_text(json.dumps(tiny(description="\U0001f30a, \ud83c")))
+    assert read_spec(tmp_path / "model.yaml").description == "\U0001f30a, \ufffd"
+
+
 def test_saving_follows_a_link_and_keeps_permissions(tmp_path):
     real, link = tmp_path / "real.json", tmp_path / "link.json"
     real.write_text("old")
@@ -171,6 +238,10 @@ REFUSED = {
     "empty.yaml": ("", "it is empty"),
     "data.yaml": ("u,y\n1,2\n", "this is not a model"),
     "laughs.yaml": (laughs(), "aliases expand"),
+    "texts.yaml": (f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 1000}]", "aliases expand"),
+    "keys.yaml": (f"a: &a {{? {'x' * 50_000}: 1}}\nb: [{'*a, ' * 1000}]", "aliases expand"),
+    "padded.json": (connection(values=["x" * 500_000] + [0] * 100_000), "expected numbers"),
+    "radius.json": (connection(delays="1..2000", init={"spectral_radius": 1}), "over the limit"),
     "itself.yaml": ("a: &a [*a]", "no complete anchor"),
     "deep.yaml": ("[" * 100_000, "nesting"),
     "deep.json": ("[" * 100_000, "nesting"),
@@ -258,33 +329,11 @@ def test_damaged_bytes_give_only_model_errors(tmp_path_factory, suffix, edits):
         draw_values(read_spec(path), 0)
 
 
-KEYS = st.sampled_from(
-    [
-        "size",
-        "initial",
-        "columns",
-        "transfer",
-        "bias",
-        "combine",
-        "leak",
-        "from",
-        "to",
-        "delays",
-        "values",
-        "trainable",
-        "pattern",
-        "init",
-        "entries",
-        "provisional",
-        "scale",
-        "mean",
-        "density",
-        "spectral_radius",
-        "topology",
-        "jump",
-        "distribution",
-    ]
+KEY_NAMES = (
+    "size initial columns transfer bias combine leak from to delays values trainable pattern init "
+    "entries provisional scale mean density spectral_radius topology jump distribution"
 )
+KEYS = st.sampled_from(KEY_NAMES.split())
 WORDS = "u y state product sparse diagonal identity ring small_world orthogonal constant 1..3"
 JUNK = st.recursive(
     st.sampled_from([None, True, False, "", 10**400, -1, 0, 1, 2, 3, 0.5, *WORDS.split()])

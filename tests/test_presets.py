@@ -219,3 +219,14 @@ def test_the_manual_page(monkeypatch):
     page = run_page("docs/format.md", monkeypatch)
     assert page["loop"].structure.simulation_order == ("control", "hidden", "y")
     assert page["loop"].parameters.size == 3
+
+
+def test_a_size_given_as_text_is_one_size():
+    assert dn.narx(hidden="12").spec == dn.narx(hidden=12).spec
+
+
+def test_a_delay_line_takes_one_row_but_not_ragged_ones():
+    net = dn.narx(outputs=2, feedback_delays=1)
+    assert net.state({"y": [1, 2]})["y"].tolist() == [[1, 2]]
+    with pytest.raises(dn.DataError, match="state"):
+        net.state({"y": [[1, 2], [3]]})

@@ -193,3 +193,15 @@ def test_a_function_that_is_no_expression_is_refused(function):
 def test_a_built_in_function_can_t_be_replaced():
     with pytest.raises(dn.ModelError, match="tanh"):
         dn.register_transfer("tanh", lambda n: n)
+
+
+def test_a_fractional_power_has_a_slope_at_zero():
+    dn.register_transfer("weir", lambda n: abs(n) ** 1.5)
+    net, points = layer_of("weir", bias=[0.0]), [-4.0, 0.0, 4.0]
+    np.testing.assert_allclose(net.simulate(points)[:, 0], [8, 0, 8], rtol=1e-14)
+    np.testing.assert_allclose(net.jacobian(points)[:, 0, 0], [-3, 0, 3], rtol=1e-14)
+
+
+def test_a_test_for_equality_is_refused():
+    with pytest.raises(dn.ModelError, match="not == or !="):
+        dn.register_transfer("sinc", lambda n: dn.expression.where(n == 0, 1, n))

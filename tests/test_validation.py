@@ -2,11 +2,13 @@
 
 import json
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 from dynnet.errors import ModelError, ModelWarning
+from dynnet.model.diagram import to_svg
 from dynnet.model.files import parse_spec, read_spec
 
 PLANT = """\
@@ -92,6 +94,7 @@ def to_hidden(keys):
         (to_y("values: [[1, .nan]]"), 10, "nan at index [0, 1] is not finite"),
         (to_y("values: [[1, 1e999]]"), 10, "not finite"),
         (to_y("values: [[1 2]]"), 10, "separated by commas"),
+        (to_y("values: [[1, true]]"), 10, "found True"),
         (to_y("values: [[1, null]]"), 10, "found None"),
         (to_y("values: [[1, 2], [3]]"), 10, "differ in length"),
         (to_y("pattern: identity"), 10, "needs equal sizes"),
@@ -226,3 +229,8 @@ def test_a_product_layer_has_no_bias_unless_asked(read):
     assert read(PLANT.replace("transfer: tanh", "combine: product")).layers["hidden"].bias is None
     asked = read(PLANT.replace("transfer: tanh", "combine: product, bias: true"))
     assert asked.layers["hidden"].bias is not None
+
+
+def test_a_name_that_xml_cannot_write_still_gives_a_diagram(read):
+    svg = to_svg(read(PLANT.replace("hidden", '"a\\uffff"')))
+    assert "a\ufffd" in ElementTree.fromstring(svg).itertext()

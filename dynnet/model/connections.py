@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dynnet.model import limits
 from dynnet.model.spec import InitSpec, WeightSpec
 
 Shape = tuple[int, int, int]
@@ -98,6 +99,11 @@ def _check_init(weight: WeightSpec, init: InitSpec, pattern: str, shape: Shape) 
         (
             init.spectral_radius is not None and init.scale is not None,
             "scale and spectral_radius both set the size of the values. Keep one.",
+        ),
+        (
+            init.spectral_radius is not None and shape[0] > limits.SPECTRAL_RADIUS_DELAYS,
+            f"{shape[0]:,} delays are over the limit of {limits.SPECTRAL_RADIUS_DELAYS:,} for a "
+            "spectral radius. Give a scale instead.",
         ),
         (
             init.distribution == "orthogonal" and pattern != "dense",

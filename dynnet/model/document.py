@@ -13,7 +13,7 @@ from dynnet.model.spec import BiasSpec, LayerSpec, ModelSpec, Part, WeightSpec
 _PLAIN_TEXT = re.compile(r"[^\W\d][\w.-]*( [\w.-]+)*")
 _RESERVED = {"true", "false", "null", "yes", "no", "on", "off"}
 _BARE_EXPONENT = re.compile(r"(?<![\d.])(\d)e")
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def outline(spec: ModelSpec, array: Callable[[np.ndarray], Any]) -> dict[str, Any]:

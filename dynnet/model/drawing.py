@@ -49,7 +49,7 @@ class Drawing:
         elements = [
             f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img" font-family="{FONT}" '
             f'viewBox="{-MARGIN:.0f} {-MARGIN:.0f} {width:.0f} {height:.0f}">',
-            f"<title>{escape(self.title)}</title>",
+            f"<title>{_as_xml(self.title)}</title>",
             f'<rect x="{-MARGIN:.0f}" y="{-MARGIN:.0f}" {size} fill="white"/>',
         ]
         for shape in self.shapes:
@@ -60,12 +60,18 @@ class Drawing:
                 f'stroke-width="{shape.width}" stroke-linecap="round"{dashes}/>'
             )
         for label in self.labels:
-            style = ' font-weight="bold"' * label.bold + ' text-anchor="middle"' * label.centred
+            weight = ' font-weight="bold"' if label.bold else ""
+            anchor = ' text-anchor="middle"' if label.centred else ""
             elements.append(
                 f'<text x="{label.x:.1f}" y="{label.y:.1f}" font-size="{label.size}" '
-                f'fill="{label.colour}"{style}>{escape(label.text)}</text>'
+                f'fill="{label.colour}"{weight}{anchor}>{_as_xml(label.text)}</text>'
             )
         return "\n".join([*elements, "</svg>\n"])
+
+
+def _as_xml(text: str) -> str:
+    """A name may hold two code points that XML has no way to write."""
+    return escape(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
 
 
 def polyline(*corners: Point) -> list[Point]:
@@ -90,14 +96,12 @@ def rounded_box(x: float, y: float, width: float, height: float, radius: float) 
 
 def text_width(text: str, size: float, bold: bool = False) -> float:
     """An estimate that errs on the wide side, since the viewer chooses the font."""
-    ems = sum(
-        1.0
-        if letter in "mwMW@%" or unicodedata.east_asian_width(letter) in "WF"
-        else 0.36
-        if letter in " .,:;'fijlrt"
-        else 0.75
-        if letter.isupper()
-        else 0.63
-        for letter in text
-    )
-    return ems * size * (1.13 if bold else 1.0)
+    return sum(map(_ems, text)) * size * (1.13 if bold else 1.0)
+
+
+def _ems(letter: str) -> float:
+    if letter in "mwMW@%" or unicodedata.east_asian_width(letter) in "WF":
+        return 1.0
+    if letter in " .,:;'fijlrt":
+        return 0.36
+    return 0.75 if letter.isupper() else 0.63

@@ -32,17 +32,20 @@ class Expression:
     __array_ufunc__ = None
 
     def __add__(self, other: Operand) -> Expression:
-        if ZERO in (self, other := _lift(other)):
+        other = _lift(other)
+        if ZERO in (self, other):
             return self if other == ZERO else other
         return _apply("add", self, other)
 
     def __sub__(self, other: Operand) -> Expression:
-        if ZERO in (self, other := _lift(other)):
+        other = _lift(other)
+        if ZERO in (self, other):
             return self if other == ZERO else -other
         return _apply("subtract", self, other)
 
     def __mul__(self, other: Operand) -> Expression:
-        if ZERO in (self, other := _lift(other)):
+        other = _lift(other)
+        if ZERO in (self, other):
             return ZERO
         if ONE in (self, other):
             return self if other == ONE else other
@@ -52,10 +55,11 @@ class Expression:
         return ZERO if self == ZERO else _apply("divide", self, other)
 
     def __pow__(self, power: float) -> Expression:
-        if power != int(power):
-            return exp(power * log(self))
         if power < 0:
             return 1 / self**-power
+        if power != int(power):
+            # Through the logarithm, the slope at 0 would be NaN. It is 0, as the sqrt layer's is.
+            return where(abs(self) <= 0, 0, exp(power * log(self)))
         if power < 2:
             return self if power else ONE
         half = self ** (power // 2)
@@ -142,6 +146,8 @@ def isnan(operand: Operand) -> Condition:
 
 def where(condition: Condition, then: Operand, otherwise: Operand) -> Expression:
     """`then` where the condition holds. Every comparison with NaN fails."""
+    if not isinstance(condition, Condition):
+        raise ModelError("where() needs a comparison made with <, <=, > or >=, not == or !=.")
     if _lift(then) == _lift(otherwise):
         return _lift(then)
     return _apply("where", condition.test, then, otherwise)

@@ -8,7 +8,14 @@ from reprlib import repr as brief
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from dynnet.model import limits
 
@@ -16,9 +23,10 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _DELAY_RANGE = re.compile(r"\s*(-?\d{1,18})\s*\.\.\s*(-?\d{1,18})\s*")
 _WHOLE_NUMBER = re.compile(r"\s*-?[0-9]{1,18}(\.0)?\s*")
 _FOREIGN_RANGE = re.compile(r"\s*(\d+)\s*(?::|-|\.\.\.)\s*(\d+)\s*")
+_NUMBER_OR_ROW = (Real, list, tuple, np.ndarray)
 
 
-def as_name(value: Any) -> str:
+def _as_name(value: Any) -> str:
     """A name as text, so that a layer may be called 1."""
     if isinstance(value, bool) or not isinstance(value, str | Integral):
         raise ValueError(f"expected a name, not {brief(value)}.")
@@ -31,7 +39,7 @@ def as_name(value: Any) -> str:
 
 
 def _as_names(value: Any) -> tuple[str, ...]:
-    names = tuple(map(as_name, value if isinstance(value, list | tuple) else [value]))
+    names = tuple(map(_as_name, value if isinstance(value, list | tuple) else [value]))
     if not names:
         raise ValueError("the list is empty. Give at least one name.")
     if repeated := _repeated(names):
@@ -52,17 +60,8 @@ def _not_a_flag(value: Any) -> Any:
 
 
 def _as_array(value: Any) -> np.ndarray:
-    try:
-        array = np.array(value, order="C")
-    except ValueError:
-        raise ValueError("the rows differ in length. Give every row the same length.") from None
-    if array.dtype.kind == "O" and all(isinstance(item, Real) for item in array.ravel()):
-        array = np.array([_as_float(item) for item in array.ravel()]).reshape(array.shape)
-    if array.dtype.kind not in "iuf":
-        items = np.array(value, dtype=object).ravel()
-        wrong = next((item for item in items if not isinstance(item, Real)), value)
-        raise ValueError(f"expected numbers separated by commas, but found {brief(wrong)}.")
-    array = array.astype(np.float64, copy=False)
+    is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
+    array = np.array(value, np.float64, order="C") if is_numeric else _from_lists(value)
     if not np.isfinite(array).all():
         index = np.argwhere(~np.isfinite(array))[0]
         where = f" at index {index.tolist()}" if array.ndim else ""
@@ -71,11 +70,25 @@ def _as_array(value: Any) -> np.ndarray:
     return array
 
 
-def _as_float(number: Any) -> float:
+def _from_lists(value: Any) -> np.ndarray:
+    # Left to choose a type, NumPy reads true as 1, and pads every item to the longest text.
     try:
-        return float(number)
+        items = np.array(value, object, order="C")
+        kinds = set(map(type, items.ravel()))
+        wrong = {kind for kind in kinds if kind is bool or not issubclass(kind, _NUMBER_OR_ROW)}
+        if not wrong:
+            return items.astype(np.float64)
+    except ValueError:
+        raise ValueError("the rows differ in length. Give every row the same length.") from None
     except OverflowError:
-        return np.inf
+        raise ValueError("a whole number is too large for a float. Give a smaller one.") from None
+    found = next(item for item in items.ravel() if type(item) in wrong)
+    raise ValueError(f"expected numbers separated by commas, but found {brief(found)}.")
+
+
+def _as_text(text: str) -> str:
+    """JSON escapes an emoji as two halves, which YAML leaves apart and UTF-8 can't hold."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _as_entries(value: Any) -> np.ndarray:
@@ -155,8 +168,9 @@ _SPAN = {"anyOf": [_INDEX, {"type": "string", "pattern": r"^\s*\d+\s*\.\.\s*\d+\
 _ENTRY = {"type": "array", "items": _INDEX, "minItems": 2, "maxItems": 3}
 _NUMERIC = BeforeValidator(_not_a_flag)
 
-Name = Annotated[str, PlainValidator(as_name), WithJsonSchema(_NAME)]
+Name = Annotated[str, PlainValidator(_as_name), WithJsonSchema(_NAME)]
 Names = Annotated[tuple[str, ...], PlainValidator(_as_names), _one_or_list(_NAME)]
+Text = Annotated[str, AfterValidator(_as_text)]
 Size = Annotated[int, Field(ge=1, le=limits.SIZE), _NUMERIC]
 Number = Annotated[float, Field(allow_inf_nan=False), _NUMERIC]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMERIC]

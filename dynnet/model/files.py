@@ -2,21 +2,22 @@
 
 import json
 import os
+import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dynnet.errors import ModelError
+from dynnet.errors import ModelError, ModelWarning
 from dynnet.model import limits
 from dynnet.model.atomic import atomic_write
 from dynnet.model.document import json_text, outline, yaml_text
 from dynnet.model.faults import Fault, Origin, Place, printable
 from dynnet.model.spec import ModelSpec
-from dynnet.model.validation import validate, warn_of_idle_parts
+from dynnet.model.validation import doubts, validate
 
 SUFFIXES = (".yaml", ".yml", ".json", ".npz")
 
@@ -53,7 +54,7 @@ def write_spec(spec: ModelSpec, path: str | os.PathLike[str]) -> None:
         if suffix == ".npz":
             _write_npz(spec, temporary)
         else:
-            temporary.write_bytes(_text(spec, path, json_text if suffix == ".json" else yaml_text))
+            temporary.write_bytes(_text(spec, path, suffix))
 
 
 def model_suffix(path: str | os.PathLike[str]) -> str:
@@ -65,7 +66,9 @@ def model_suffix(path: str | os.PathLike[str]) -> str:
 
 def _accept(document: Any, origin: Origin) -> ModelSpec:
     spec = validate(document, origin)
-    warn_of_idle_parts(spec, origin)
+    if found := doubts(document, spec):
+        for message in origin.describe(found):
+            warnings.warn(message, ModelWarning, stacklevel=4)
     return spec
 
 
@@ -73,8 +76,18 @@ def _unreadable(path: Path, text: str, line: int = 0) -> ModelError:
     return ModelError(printable(f"{path}:{line}: {text}" if line else f"{path}: {text}"))
 
 
-def _text(spec: ModelSpec, path: object, layout: Callable[[dict[str, Any]], str]) -> bytes:
-    content = layout(outline(spec, np.asarray)).encode()
+def _text(spec: ModelSpec, path: str | os.PathLike[str], suffix: str) -> bytes:
+    """The content of a text file. One that couldn't be loaded again is refused."""
+    document = outline(spec, np.asarray)
+    if suffix == ".json":
+        text = json_text(document)
+    else:
+        from dynnet.model.yaml_reader import is_too_long
+
+        text = yaml_text(document)
+        if is_too_long(text):
+            raise ModelError(f"{path}: the model is too large for YAML. Save it as .json or .npz.")
+    content = text.encode()
     if len(content) > limits.TEXT_BYTES:
         raise ModelError(f"{path}: the model is too large for a text file. Save it as .npz.")
     return content
@@ -129,7 +142,7 @@ def _parse_json(text: str, path: Path, arrays: dict[str, np.ndarray]) -> tuple[A
         document = json.loads(text, object_pairs_hook=mapping)
     except json.JSONDecodeError as error:
         cause = f"this is not valid JSON: {error.msg} (column {error.colno})."
-        remedy = "JSON allows no comments, single quotes or trailing commas."
+        remedy = "Check that it is complete, with no comments, single quotes or trailing commas."
         raise _unreadable(path, f"{cause} {remedy}", error.lineno) from None
     except RecursionError:
         raise _unreadable(path, f"the nesting is over the limit of {limits.NESTING}.") from None

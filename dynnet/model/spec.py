@@ -169,7 +169,7 @@ class ModelSpec(Part):
         default=None, validation_alias="$schema", description="For editors. dynnet ignores it."
     )
     name: fields.Name | None = None
-    description: str | None = None
+    description: fields.Text | None = None
     dt: fields.Positive | None = Field(default=None, description="The sample time.")
     inputs: dict[fields.Name, InputSpec] = Field(
         default_factory=dict, description="By name. An autonomous network has none."

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from reprlib import repr as brief
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def find_transfer(name: str) -> Transfer:
     if transfer := _BUILT_IN.get(name) or _registered.get(name):
         return transfer
     raise ModelError(
-        f"unknown transfer function {name!r}. {suggestion(name, transfer_names())} "
+        f"unknown transfer function {brief(name)}. {suggestion(name[:100], transfer_names())} "
         "One of your own must be registered before the model is loaded."
     )
 
@@ -121,12 +122,11 @@ def registered_transfers() -> tuple[Transfer, ...]:
 
 
 def adopt_transfers(transfers: tuple[Transfer, ...]) -> None:
+    """Register transfer functions. Adopting the same definition twice does no harm."""
     for transfer in transfers:
-        if (
-            transfer.name in _BUILT_IN
-            or _registered.setdefault(transfer.name, transfer) != transfer
-        ):
+        if transfer.name in _BUILT_IN or _registered.get(transfer.name, transfer) != transfer:
             raise ModelError(
                 f"transfer function {transfer.name!r} already has another definition, "
                 "and networks that use it must not change. Choose a new name."
             )
+        _registered[transfer.name] = transfer

@@ -1,6 +1,5 @@
 """From a document to a valid spec, or to an error that reports all of its faults at once."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from numbers import Real
@@ -11,7 +10,7 @@ import networkx as nx
 import numpy as np
 from pydantic import ValidationError
 
-from dynnet.errors import ModelWarning, suggestion
+from dynnet.errors import suggestion
 from dynnet.model import limits
 from dynnet.model.connections import ConnectionFault, normalised, value_count
 from dynnet.model.faults import MOST_REPORTED, Fault, Origin, Place, field_faults
@@ -46,17 +45,28 @@ def validate(document: Any, origin: Origin) -> ModelSpec:
     return spec
 
 
-def warn_of_idle_parts(spec: ModelSpec, origin: Origin) -> None:
-    """Warn of inputs and layers that reach no output."""
+def doubts(document: Mapping[str, Any], spec: ModelSpec) -> list[Fault]:
+    """What is valid in a document, but probably not what was meant."""
+    found = []
+    if len(spec.inputs) > 1 and _has_sorted_keys(document):
+        text = (
+            "the model's keys have been sorted, which may have reordered its inputs. Arrays and "
+            f"exports now take them as {brief(list(spec.inputs))}. Put them in the order that you "
+            "mean, then move 'outputs' below 'weights' to confirm it."
+        )
+        found.append(Fault(("inputs",), text))
     useful = Structure(spec).upstream(set(spec.outputs))
-    idle = [
-        Fault(place, f"{name!r} reaches no output, so it has no effect. Connect it, or remove it.")
-        for place, name, _ in _signals(spec)
-        if name not in useful
-    ]
-    if idle:
-        for message in origin.describe(idle[:MOST_REPORTED]):
-            warnings.warn(message, ModelWarning, stacklevel=4)
+    for place, name, _ in _signals(spec):
+        if name not in useful:
+            text = f"{name!r} reaches no output, so it has no effect. Connect it, or remove it."
+            found.append(Fault(place, text))
+    return found[:MOST_REPORTED]
+
+
+def _has_sorted_keys(document: Mapping[str, Any]) -> bool:
+    """Never true of a document as it was saved, which has `weights` before `outputs`."""
+    parts = [part for part in (document, *document["weights"]) if isinstance(part, Mapping)]
+    return all(list(part) == sorted(part) for part in parts)
 
 
 def _envelope_fault(document: Any) -> Fault | None:

@@ -26,7 +26,9 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NON_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _CORE_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "seq", "map")}
-_LONG_NUMBER_LIST = re.compile(r'(?:values|entries|bias)"?:\s+(\[[-+0-9eE.,\[\]\s]{200,})')
+_LONG_NUMBER_LIST = re.compile(
+    r'(?:values|entries|bias|initial|delays)"?:\s+(\[[-+0-9eE.,\[\]\s]{200,})'
+)
 _LIFTED = "!numbers"
 
 
@@ -102,6 +104,7 @@ class YamlReader:
 
     def _scalar(self, event: Any, place: Place) -> Any:
         text = event.value
+        self._items += len(text) // limits.ITEM_CHARACTERS
         if event.tag == _LIFTED and text in self._lifted:
             numbers, items = self._lifted.pop(text)
             self._items += items
@@ -128,6 +131,7 @@ class YamlReader:
             if not isinstance(event, events.ScalarEvent):
                 raise YamlFault(_line(event), "a key must be a name. Check the brackets here.")
             key = event.value
+            self._items += len(key) // limits.ITEM_CHARACTERS
             if key in mapping:
                 text = f"this key is on line {self.lines[*place, key]} too. Keep one of them."
                 self.faults.append(Fault((*place, key), text))
@@ -140,6 +144,12 @@ class YamlReader:
             else:
                 mapping[key] = value
         return merged | mapping
+
+
+def is_too_long(text: str) -> bool:
+    """Whether the reader would refuse a text for its length."""
+    limit = limits.YAML_CHARACTERS
+    return len(text) > limit and len(_lift_number_lists(text)[0]) > limit
 
 
 def _parse(text: str) -> Iterator[Any]:

@@ -290,7 +290,10 @@ def _start(name: str, inputs: int) -> Builder:
 
 def _chain(model: Builder, hidden: Hidden, transfer: str, outputs: int) -> list[str]:
     """Add the hidden layers and then `y`, and give their names."""
-    sizes = list(hidden) if isinstance(hidden, Iterable) else [hidden] if hidden else []
+    if isinstance(hidden, Iterable) and not isinstance(hidden, str):
+        sizes = list(hidden)
+    else:
+        sizes = [hidden] if hidden else []
     names = ["hidden"] if len(sizes) == 1 else [f"hidden{n + 1}" for n in range(len(sizes))]
     for name, size in zip(names, sizes, strict=True):
         model.layer(name, size, transfer)

@@ -14,6 +14,8 @@ Layout = dict[str, tuple[int, int]]  # Each signal's depth and size, in the vect
 
 
 class NoSuchSignal(ModelError, KeyError):
+    """A KeyError, as a mapping must raise, but without the quotes around its message."""
+
     __str__ = ModelError.__str__
 
 
@@ -40,14 +42,18 @@ class State(Mapping[str, np.ndarray]):
         return sum(1 for _ in self)
 
     def __eq__(self, other: object) -> bool:
-        same_lines = isinstance(other, State) and self.lines == other.lines
-        return same_lines and np.array_equal(self.vector, other.vector)  # type: ignore[attr-defined]
+        return (
+            isinstance(other, State)
+            and self.lines == other.lines
+            and np.array_equal(self.vector, other.vector)
+        )
 
     def __repr__(self) -> str:
         return f"State({', '.join(f'{name!r}: {d}×{size}' for name, d, size in self.lines)})"
 
     @property
     def lines(self) -> list[tuple[str, int, int]]:
+        """The name, depth and size of each delay line."""
         return [(name, *self.layout[name]) for name in self]
 
     def _place(self, name: str) -> slice:
@@ -65,7 +71,7 @@ class State(Mapping[str, np.ndarray]):
             place, (depth, size) = self._place(name), self.layout[name]
             if isinstance(given, int | float | np.number):
                 given = np.full((depth, size), given)
-            elif size > 1 and np.shape(given) == (size,):
+            elif size > 1 and _is_one_row(given, size):
                 given = np.reshape(given, (1, size))
             channels = Channels({name: size}, spec.columns(name))
             rows = as_records(given, channels, f"state[{name!r}]").values
@@ -76,3 +82,9 @@ class State(Mapping[str, np.ndarray]):
                 )
             vector[place] = rows[len(rows) - depth :].ravel()
         return State(self.layout, vector)
+
+
+def _is_one_row(given: Any, size: int) -> bool:
+    if isinstance(given, list | tuple):  # NumPy has no shape for rows of unequal length.
+        return len(given) == size and all(map(np.isscalar, given))
+    return np.shape(given) == (size,)
