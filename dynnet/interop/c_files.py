@@ -1,5 +1,6 @@
 """A network as a C99 source file and its header."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from dynnet.interop.c_syntax import Real, block, comment, indented, loop, plus, 
 from dynnet.interop.identifiers import Identifiers, identifier
 from dynnet.model.spec import ModelSpec
 
+# Quotes, backslashes and trigraphs break an #include, and math.h would hide the standard one.
+_UNINCLUDABLE = re.compile(r'["\\]|\?\?|^math\.h$', re.IGNORECASE)
 _EQUATIONS = (
     "Each layer computes its net input n and its value a:",
     "    n(t) = b + the sum, over connections and their delays d, of w(d) * source(t - d)",
@@ -26,10 +29,7 @@ def c_files(
 ) -> dict[Path, bytes]:
     """The contents of the source file at `path`, and of the header beside it."""
     header = path.with_suffix(".h")
-    is_includable = header.name.isprintable() and not any(
-        x in header.name for x in ('"', "\\", "??")
-    )
-    if not is_includable or header.name.lower() == "math.h":
+    if not header.name.isprintable() or _UNINCLUDABLE.search(header.name):
         raise ModelError(
             f"{path}: C can't include a header named {header.name!r}. Choose another name."
         )
@@ -57,8 +57,7 @@ class _Module:
 
     def header(self) -> list[str]:
         name, macro, spec = self.name, self.name.upper(), self.spec
-        inputs = [column for signal in spec.inputs for column in spec.columns(signal)]
-        outputs = [column for signal in spec.outputs for column in spec.columns(signal)]
+        inputs, outputs = spec.columns(*spec.inputs), spec.columns(*spec.outputs)
         return [
             *comment(
                 self.title,

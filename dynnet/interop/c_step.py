@@ -7,6 +7,7 @@ import numpy as np
 from dynnet.engine.plan import Map, Node, Peak, Plan, Signal, Sum, Tap, Weights
 from dynnet.interop.c_syntax import Real, block, comment, loop, plus, quoted
 from dynnet.interop.identifiers import Identifiers
+from dynnet.model.equations import delay_set
 from dynnet.model.spec import ModelSpec
 
 # A longer delay line is a ring, since moving its rows would cost more than reading them.
@@ -34,15 +35,16 @@ class CStep:
         self.layer: str | None = None
 
     def sum(self, node: Sum) -> None:
-        name, bias = node.output.name, ""
+        name, bias = node.output.name, None
         if node.bias:
             self.tables += ["", *comment(f"The bias of {quoted(name)}.")]
             bias = self.table(node.bias.of(self.values), "b", name)
 
         def unit(i: str) -> list[str]:
             total = f"{self.now[node.output]}[{i}]"
-            start = f"{total} = {f'{bias}[{i}]' if bias else self.real.literal(0.0)};"
-            return [start, *(line for tap in node.taps for line in self._tap(tap, node, total, i))]
+            start = f"{bias}[{i}]" if bias else self.real.literal(0.0)
+            terms = [line for tap in node.taps for line in self._tap(tap, node, total, i)]
+            return [f"{total} = {start};", *terms]
 
         self._add(node, loop("i", 0, node.output.size, unit))
 
@@ -92,8 +94,10 @@ class CStep:
             self.layer = node.output.name
             layer = self.spec.layers[self.layer]
             traits = [layer.transfer]
-            traits += ["a product"] * (layer.combine == "product")
-            traits += [f"leak {layer.leak}"] * (layer.leak != 1)
+            if layer.combine == "product":
+                traits.append("a product")
+            if layer.leak < 1:
+                traits.append(f"leak {layer.leak}")
             self.statements += ["", *comment(f"Layer {quoted(self.layer)}: {', '.join(traits)}.")]
         self.statements += [
             f"{self.real.name} {self.now[node.output]}[{node.output.size}];",
@@ -118,7 +122,7 @@ class CStep:
             return [f"(void){self._row(source, delays[0])};"]
         words = source.name, "to", node.output.name
         terms = self._terms(tap, tap.weights, node.output, total, words)
-        first = int(delays[0] == 0)
+        first = 1 if delays[0] == 0 else 0  # The position of the first delay that reads the past.
         lines = terms(i, "0", self.now[source]) if first else []
         if len(delays) == first:
             return lines
@@ -140,18 +144,19 @@ class CStep:
         self, tap: Tap, weights: Weights, target: Signal, total: str, words: tuple[str, ...]
     ) -> Terms:
         values, width = weights.of(self.values), tap.source.size
-        title = f"{quoted(tap.source.name)} to {quoted(target.name)}, at {_delays(tap.delays)}"
+        ends = f"{quoted(tap.source.name)} to {quoted(target.name)}"
+        title = f"{ends}, at d = {delay_set(tap.delays, ', ')}"
         if weights.pattern == "sparse":
             self.tables += ["", *comment(f"{title}: compressed sparse rows.")]
             return self._sparse_terms(weights, (len(tap.delays), target.size), total, words)
-        w = ""
+        w = None  # Frozen ones need no table.
         if weights in self.plan.parameter_slices or (values != 1).any():
             axes = "[delay][to][from]" if weights.pattern == "dense" else "[delay][unit]"
             self.tables += ["", *comment(f"{title}: {axes}.")]
             w = self.table(values, "w", *words)
 
         def term(position: str, source: str) -> list[str]:
-            return [f"{total} += {f'{w}{position} * ' if w else ''}{source};"]
+            return [f"{total} += {w}{position} * {source};" if w else f"{total} += {source};"]
 
         if weights.pattern == "diagonal":
             return lambda i, k, row: term(f"[{k}][{i}]", f"{row}[{i}]")
@@ -173,9 +178,3 @@ class CStep:
             f"for (long e = {starts}[{k}][{i}]; e < {starts}[{k}][{plus(i, 1)}]; e++)",
             [f"{total} += {w}[e] * {row}[{column}[e]];"],
         )
-
-
-def _delays(delays: tuple[int, ...]) -> str:
-    if len(delays) > 2 and delays[-1] - delays[0] == len(delays) - 1:
-        return f"delays {delays[0]} to {delays[-1]}"
-    return f"delay{'s' * (len(delays) > 1)} {', '.join(map(str, delays))}"

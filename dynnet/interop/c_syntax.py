@@ -10,21 +10,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynnet.model.expression import Expression, translate
+from dynnet.model.faults import printable
 
 INDENT = "    "
 WIDTH = 96
 
-# Operators, and how tightly each binds.
+# How tightly an operator binds, from the loosest.
+_CHOICE, _COMPARISON, _SUM, _PRODUCT, _SIGNED, _ATOM = range(6)
 _INFIX = {
-    "less": ("<", 1),
-    "less_equal": ("<=", 1),
-    "add": ("+", 2),
-    "subtract": ("-", 2),
-    "multiply": ("*", 3),
-    "divide": ("/", 3),
+    "less": ("<", _COMPARISON),
+    "less_equal": ("<=", _COMPARISON),
+    "add": ("+", _SUM),
+    "subtract": ("-", _SUM),
+    "multiply": ("*", _PRODUCT),
+    "divide": ("/", _PRODUCT),
 }
-_CHOICE, _QUOTIENT, _SIGNED, _ATOM = 0, 3, 4, 5
 _CONDITIONS = ("less", "less_equal", "isnan")
+_BETWEEN_SPECIAL_PAIR = re.compile(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)")  # */, /* and ??
 
 
 @dataclass
@@ -80,7 +82,8 @@ class Real:
     def _operation(self, term: _Term, code: Callable[[_Term, int], str]) -> tuple[str, int]:
         match term.operation, term.operands:
             case "where", (test, x, y):
-                return f"{code(test, 1)} ? {code(x, 1)} : {code(y, _CHOICE)}", _CHOICE
+                condition, then = code(test, _COMPARISON), code(x, _COMPARISON)
+                return f"{condition} ? {then} : {code(y, _CHOICE)}", _CHOICE
             case operation, (x, y):
                 symbol, binds = _INFIX[operation]
                 return f"{code(x, binds)} {symbol} {code(y, binds + 1)}", binds
@@ -88,7 +91,7 @@ class Real:
                 return f"-{code(x, _ATOM)}", _SIGNED
             case "sigmoid", (x,):
                 one = self.literal(1.0)
-                return f"{one} / ({one} + exp{self.suffix}(-{code(x, _ATOM)}))", _QUOTIENT
+                return f"{one} / ({one} + exp{self.suffix}(-{code(x, _ATOM)}))", _PRODUCT
             case "isnan", (x,):
                 return f"isnan({code(x, _CHOICE)})", _ATOM
         function = "fabs" if term.operation == "abs" else term.operation
@@ -145,8 +148,7 @@ def comment(*paragraphs: str) -> list[str]:
     """A comment. Nothing in the text can end it, open another, or form a trigraph."""
     lines = []
     for paragraph in paragraphs:
-        shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in paragraph)
-        safe = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", shown)
+        safe = _BETWEEN_SPECIAL_PAIR.sub(r"\\", printable(paragraph))
         lines += textwrap.wrap(safe, WIDTH - 6, break_long_words=False) or [""]
     if len(lines) == 1:
         return [f"/* {lines[0]} */"]

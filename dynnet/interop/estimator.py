@@ -13,7 +13,7 @@ from dynnet.network.presets import narx
 from dynnet.network.state import State
 from dynnet.training.fit import fit
 
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # Before the imports below can fail, say how to install it.
     needs("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin

@@ -15,7 +15,7 @@ from dynnet.errors import ModelError, ModelWarning, checked_keywords
 from dynnet.interop.matlab_file import Saved, read_network
 from dynnet.interop.matlab_processing import Processing, read_processing, read_size, unsupported
 from dynnet.model.files import parse_spec, to_document
-from dynnet.model.spec import ModelSpec
+from dynnet.model.spec import FORMAT_VERSION, ModelSpec
 from dynnet.model.transfers import find_transfer
 from dynnet.network.network import Network
 from dynnet.network.scaling import rescale
@@ -48,7 +48,7 @@ class _Graph:
         self.weights: list[dict[str, Any]] = []
         self.outputs: list[str] = []
         self.processing: dict[str, Processing] = {}
-        # What MATLAB's readers of a layer read here, where that is its final linear layer.
+        # Output layers whose readers take the added final layer instead, which measurements reach.
         self.read_as: dict[str, str] = {}
         # Each open-loop feedback input, with its output and the rows by which that leads it.
         self.feedback: dict[str, tuple[str, int]] = {}
@@ -91,12 +91,12 @@ class _Graph:
             "size": size,
             "transfer": transfer_name,
             "combine": _COMBINE[combine.text()],
-            "bias": bool(self.has_bias[i])
-            and {
-                "values": self.net["b"].cell(i).vector(size),
-                "trainable": bool(self.net["biases"].cell(i)["learn"].number()),
-            },
+            "bias": self.bias(i, size) if self.has_bias[i] else False,
         }
+
+    def bias(self, i: int, size: int) -> dict[str, Any]:
+        values, learn = self.net["b"].cell(i).vector(size), self.net["biases"].cell(i)["learn"]
+        return {"values": values, "trainable": bool(learn.number())}
 
     def add_output(self, i: int) -> None:
         name, output = f"layer{i + 1}", self.net["outputs"].cell(i)
@@ -180,7 +180,7 @@ class _Graph:
 
     def in_raw_units(self) -> ModelSpec:
         document = {
-            "dynnet": 1,
+            "dynnet": FORMAT_VERSION,
             "name": self.net["name"].text() or None,
             "dt": self.net["sampleTime"].number() or None,
             "inputs": self.inputs,

@@ -81,7 +81,7 @@ def read_size(part: Saved) -> int:
     size = part["size"].count()
     if not size:
         raise ModelError(
-            f"{part.place}.size is {size}: the network hasn't been configured. "
+            f"{part.place}.size is 0: the network hasn't been configured. "
             "Call train or configure on it in MATLAB, then save it."
         )
     return size

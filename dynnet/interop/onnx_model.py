@@ -13,7 +13,7 @@ import numpy as np
 
 import dynnet
 from dynnet.engine.forward import emit_forward_step
-from dynnet.engine.plan import Map, Peak, Plan, Signal, Sum, Tap
+from dynnet.engine.plan import Map, Peak, Plan, Signal, Sum, Tap, end_to_end
 from dynnet.errors import needs
 from dynnet.interop.identifiers import Identifiers
 from dynnet.model import expression as ex
@@ -63,17 +63,15 @@ def onnx_model(
         for signal, place in plan.state_slices.items()
     ]
     rows = graph.node("Gather", graph.node("Shape", "u"), graph.constant(0))
-    *final_lines, outputs = results = [graph.names.new("loop") for _ in range(len(lines) + 1)]
+    final_lines = [graph.names.new("loop") for _ in lines]
+    outputs = graph.names.new("loop")
     body = _Step(plan, values, _Graph(graph.names, real)).body()
-    graph.add("Loop", [rows, graph.constant(True), *lines], results, {"body": body})
+    graph.add("Loop", [rows, graph.constant(True), *lines], [*final_lines, outputs], {"body": body})
     graph.add("Identity", [outputs], ["y"])
     flat = [graph.reshape(line, -1) for line in final_lines]
     graph.add("Concat", flat or ["state"], ["next_state"], {"axis": 0})
 
-    columns = {
-        kind: [column for name in names for column in spec.columns(name)]
-        for kind, names in (("inputs", spec.inputs), ("outputs", spec.outputs))
-    }
+    columns = {"inputs": spec.columns(*spec.inputs), "outputs": spec.columns(*spec.outputs)}
     model = onnx.helper.make_model(
         graph.finish(
             spec.name or "network",
@@ -160,10 +158,9 @@ class _Step:
     def body(self) -> Any:
         graph, plan = self.graph, self.plan
         t, going = graph.names.new("t"), graph.names.new("going")
-        first = 0
-        for signal in plan.inputs:
+        for signal, place in end_to_end({signal: signal.size for signal in plan.inputs}).items():
             row = graph.node("Gather", "u", graph.reshape(t, 1))
-            self._set(signal, graph.cut(row, first, first := first + signal.size, axis=1))
+            self._set(signal, graph.cut(row, place.start, place.stop, axis=1))
         emit_forward_step(self, plan)
 
         lines, next_lines = [], []

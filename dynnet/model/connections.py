@@ -7,7 +7,9 @@ import numpy as np
 from dynnet.model import limits
 from dynnet.model.spec import InitSpec, WeightSpec
 
-Shape = tuple[int, int, int]
+Shape = tuple[int, int, int]  # (delays, to.size, from.size)
+
+_MOST_LINKS = 4  # for each unit, in a topology that has no density
 
 
 class ConnectionFault(ValueError):
@@ -55,7 +57,7 @@ def value_count(weight: WeightSpec, shape: Shape) -> int:
         return taps * max(1, round(weight.init.density * rows * columns))
     if _pattern(weight) == "dense":
         return taps * rows * columns
-    return taps * rows * (1 if weight.pattern in ("diagonal", "identity") else 4)
+    return taps * rows * (1 if weight.pattern in ("diagonal", "identity") else _MOST_LINKS)
 
 
 def dense_values(weight: WeightSpec, shape: Shape, values: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """A model's block diagram: its layers, delay sets, feedback loops, frozen weights, X and U."""
 
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import networkx as nx
 
 from dynnet.model.drawing import Drawing, Label, Point, Shape, polyline, rounded_box, text_width
+from dynnet.model.equations import delay_set
 from dynnet.model.layout import Slot, arrange
 from dynnet.model.spec import ModelSpec, WeightSpec
 from dynnet.model.structure import Structure
@@ -65,15 +66,8 @@ def diagram(spec: ModelSpec) -> Drawing:
     for slot, text in [*((boxes[name], texts[name]) for name in spec.inputs), *ends.values()]:
         _draw_box(drawing, slot, text, SIGNAL_FILL, radius=15)
     for name in spec.layers:
-        slot = boxes[name]
-        _draw_box(drawing, slot, texts[name], LAYER_FILL, radius=5)
-        for letter, members, side in (
-            ("X", structure.input_layers, -1),
-            ("U", structure.output_layers, 1),
-        ):
-            if name in members:
-                x, y = slot.x + side * (slot.width / 2 - 12), slot.y - slot.height / 2
-                _draw_badge(drawing, letter, x, y)
+        _draw_box(drawing, boxes[name], texts[name], LAYER_FILL, radius=5)
+        _draw_badges(drawing, boxes[name], name, structure)
     _draw_legend(drawing, wires)
     return drawing
 
@@ -124,15 +118,13 @@ def _wire(weight: WeightSpec, boxes: dict[str, Slot], in_loop: bool) -> Wire:
         columns = range(source.column + 1, target.column)
     else:
         columns = range(source.column, target.column - 1, -1)
-    runs = groupby(enumerate(weight.delays), lambda pair: pair[1] - pair[0])
-    spans = [[delay for _, delay in run] for _, run in runs]
-    delays = ", ".join(
-        f"{span[0]}..{span[-1]}" if len(span) > 2 else ", ".join(map(str, span)) for span in spans
-    )
-    text = [_shortened(f"d = {delays}")] * (weight.delays != (0,))
-    text += [weight.pattern] * (weight.pattern != "dense")
-    wire = Wire([source, *map(Slot, columns), target], text, LOOP if in_loop else GREY)
-    wire.dashed = not weight.trainable
+    text = []
+    if weight.delays != (0,):
+        text.append(_shortened(f"d = {delay_set(weight.delays, ', ')}"))
+    if weight.pattern != "dense":
+        text.append(weight.pattern)
+    slots = [source, *map(Slot, columns), target]
+    wire = Wire(slots, text, LOOP if in_loop else GREY, dashed=not weight.trainable)
     if text:
         wire.tag.width = max(text_width(line, DETAIL_SIZE) for line in text) + 12
         wire.tag.height = LINE_HEIGHT * len(text) + 4
@@ -196,6 +188,15 @@ def _draw_box(drawing: Drawing, slot: Slot, text: list[str], fill: str, radius: 
 def _lines(slot: Slot, text: list[str]) -> list[tuple[str, float]]:
     first = slot.y - LINE_HEIGHT * (len(text) - 1) / 2 + 4
     return [(line, first + LINE_HEIGHT * index) for index, line in enumerate(text)]
+
+
+def _draw_badges(drawing: Drawing, slot: Slot, layer: str, structure: Structure) -> None:
+    """X at the top left of a layer's box, and U at the top right."""
+    reach, top = slot.width / 2 - 12, slot.y - slot.height / 2
+    if layer in structure.input_layers:
+        _draw_badge(drawing, "X", slot.x - reach, top)
+    if layer in structure.output_layers:
+        _draw_badge(drawing, "U", slot.x + reach, top)
 
 
 def _draw_badge(drawing: Drawing, letter: str, x: float, y: float) -> None:

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from dynnet.model.spec import BiasSpec, LayerSpec, ModelSpec, Part, WeightSpec
 
+_LONGEST_LINE = 96
 _PLAIN_TEXT = re.compile(r"[^\W\d][\w.-]*( [\w.-]+)*")
 _RESERVED = {"true", "false", "null", "yes", "no", "on", "off"}
 _BARE_EXPONENT = re.compile(r"(?<![\d.])(\d)e")
@@ -43,7 +44,8 @@ def _stated(part: Part) -> Any:
         return stated.get("values", True)
     if isinstance(part, LayerSpec):
         stated["bias"] = _stated(part.bias) if part.bias else False
-        if stated["bias"] is (part.combine == "sum"):
+        by_default = part.combine == "sum"
+        if stated["bias"] is by_default:
             del stated["bias"]
     if isinstance(part, WeightSpec) and part.pattern == "identity":
         return {key: stated[key] for key in ("from", "to", "delays", "pattern")}
@@ -95,19 +97,20 @@ def _with_ranges(weight: dict[str, Any]) -> dict[str, Any]:
         del weight["delays"]
     elif len(delays) == 1:
         weight["delays"] = delays[0]
-    elif len(delays) == delays[-1] - delays[0] + 1 > 2:
+    elif len(delays) > 2 and len(delays) == delays[-1] - delays[0] + 1:
         weight["delays"] = range(delays[0], delays[-1] + 1)
     return weight
 
 
 def _yaml_part(head: str, part: dict[str, Any]) -> str:
     entries = [f"{key}: {_yaml(value)}" for key, value in part.items()]
-    if sum(len(entry) + 2 for entry in entries) < 96:
+    if sum(len(entry) + 2 for entry in entries) < _LONGEST_LINE:
         return f"  {head} {{{', '.join(entries)}}}"
-    for index, key in enumerate(part):
-        if key == "values":
-            entries[index] = entries[index].replace("], [", "],\n      [")
-    return f"  {head}" + (" " if head == "-" else "\n    ") + "\n    ".join(entries)
+    if "values" in part:
+        position = list(part).index("values")
+        entries[position] = entries[position].replace("], [", "],\n      [")
+    gap = " " if head == "-" else "\n    "
+    return f"  {head}{gap}" + "\n    ".join(entries)
 
 
 def _yaml(value: Any) -> str:

@@ -1,6 +1,6 @@
 """A network's equations as text, one for each layer, in simulation order."""
 
-from dynnet.model.spec import LayerSpec, ModelSpec, WeightSpec
+from dynnet.model.spec import BiasSpec, LayerSpec, ModelSpec, WeightSpec
 from dynnet.model.structure import Structure
 
 _MOST_NUMBERS = 6
@@ -17,9 +17,9 @@ def equations(spec: ModelSpec) -> str:
 
 def _equation(name: str, layer: LayerSpec, incoming: list[WeightSpec]) -> str:
     terms = [_connection(weight) for weight in incoming]
-    if (bias := layer.bias) is not None:
-        known = bias.values is not None and not bias.provisional and layer.size == 1
-        terms.insert(0, [f"{bias.values[0]:.6g}" if bias.values is not None and known else "b"])
+    if layer.bias is not None:
+        numbers = _given_numbers(layer.bias, 1)
+        terms.insert(0, numbers or ["b"])
     if layer.combine == "sum":
         value = _sum([term for connection in terms for term in connection])
     else:
@@ -34,29 +34,35 @@ def _equation(name: str, layer: LayerSpec, incoming: list[WeightSpec]) -> str:
 
 def _connection(weight: WeightSpec) -> list[str]:
     """The terms that a connection adds."""
-    source, delays, values = weight.source, weight.delays, weight.values
+    source, delays = weight.source, weight.delays
     if len(delays) <= _MOST_NUMBERS:
         if weight.pattern == "identity":
             return [_at(source, delay) for delay in delays]
-        known = values is not None and not weight.provisional and weight.pattern != "sparse"
-        if values is not None and known and values.size == len(delays):
-            pairs = zip(values.ravel(), delays, strict=True)
-            return [f"{value:.6g} {_at(source, delay)}" for value, delay in pairs]
+        if weight.pattern != "sparse" and (numbers := _given_numbers(weight, len(delays))):
+            pairs = zip(numbers, delays, strict=True)
+            return [f"{number} {_at(source, delay)}" for number, delay in pairs]
     if len(delays) == 1:
         return [f"W[{source}] {_at(source, delays[0])}"]
     matrix = "" if weight.pattern == "identity" else f"W[{source}](d) "
     return [f"sum[d={delay_set(delays)}] {matrix}{source}(t-d)"]
 
 
-def delay_set(delays: tuple[int, ...]) -> str:
+def _given_numbers(part: BiasSpec | WeightSpec, count: int) -> list[str]:
+    """A part's values as text, if they are given and there are just `count` of them."""
+    if part.values is None or part.provisional or part.values.size != count:
+        return []
+    return [f"{value:.6g}" for value in part.values.ravel()]
+
+
+def delay_set(delays: tuple[int, ...], comma: str = ",") -> str:
     """Ascending delays, with each run of three or more as a range: 0..4,7,8."""
     runs: list[list[int]] = []
     for delay in delays:
         if not runs or delay != runs[-1][-1] + 1:
             runs.append([])
         runs[-1].append(delay)
-    return ",".join(
-        f"{run[0]}..{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs
+    return comma.join(
+        f"{run[0]}..{run[-1]}" if len(run) > 2 else comma.join(map(str, run)) for run in runs
     )
 
 

@@ -25,6 +25,7 @@ Place = tuple[str | int, ...]
 
 MOST_REPORTED = 100
 
+# The kind of part at each place, without the name or position that follows the first key.
 _PARTS: dict[tuple[str | int, ...], type[Part]] = {
     (): ModelSpec,
     ("inputs",): InputSpec,
@@ -89,7 +90,10 @@ def printable(text: str) -> str:
 
 
 def _line(place: Place, lines: Mapping[Place, int]) -> int:
-    return next((lines[place[:n]] for n in range(len(place), -1, -1) if place[:n] in lines), 0)
+    """The line of a place, or else of the nearest that holds it. 0 if it is unknown."""
+    while place and place not in lines:
+        place = place[:-1]
+    return lines.get(place, 0)
 
 
 def _path(place: Place) -> str:

@@ -68,7 +68,7 @@ def _accept(document: Any, origin: Origin) -> ModelSpec:
     spec = validate(document, origin)
     if found := doubts(document, spec):
         for message in origin.describe(found):
-            warnings.warn(message, ModelWarning, stacklevel=4)
+            warnings.warn(message, ModelWarning, stacklevel=5)
     return spec
 
 

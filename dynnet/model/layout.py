@@ -9,9 +9,12 @@ from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 COLUMN_GAP = 26.0
 ROW_GAP = 14.0
+_MOST_ATTEMPTS = 40
+_SLOT_BUDGET = 3000  # over all attempts, so that a large graph gets fewer
 
 
 @dataclass(eq=False)
@@ -42,7 +45,7 @@ def arrange(boxes: list[Slot], wires: list[list[Slot]]) -> tuple[float, float]:
     for slot in slots:
         columns[slot.column].append(slot)
 
-    attempts = max(1, min(40, 3000 // len(slots)))
+    attempts = max(1, min(_MOST_ATTEMPTS, _SLOT_BUDGET // len(slots)))
     columns = min(
         (_ordered(columns, random.Random(seed)) for seed in range(attempts)),
         key=lambda order: _crossings(order, links),
@@ -52,7 +55,8 @@ def arrange(boxes: list[Slot], wires: list[list[Slot]]) -> tuple[float, float]:
     for _ in range(attempts + 4):
         for column in [*columns, *columns[::-1]]:
             _pack(column, [_level(slot) for slot in column])
-    _straighten(columns, wires * 2)
+    for _ in range(2):  # One wire, once level, can leave room for another.
+        _straighten(columns, wires)
 
     top = min(slot.y - slot.height / 2 for slot in slots)
     left = 0.0
@@ -137,17 +141,14 @@ def _straighten(columns: list[list[Slot]], wires: list[list[Slot]]) -> None:
 
 
 def _pack(column: list[Slot], wanted: list[float]) -> None:
-    """Put each slot as near its wanted height as their order allows (pool adjacent violators)."""
-    offsets, bottom = [], 0.0
-    for slot in column:
-        offsets.append(bottom + slot.height / 2)
-        bottom += slot.height + ROW_GAP
-    pools: list[np.ndarray] = []
-    for slot, height, offset in zip(column, wanted, offsets, strict=True):
-        pull = sum(other.column != slot.column for other in slot.neighbours) or 0.01
-        pools.append(np.array([pull * (height - offset), pull, 1]))
-        while len(pools) > 1 and pools[-2][0] / pools[-2][1] > pools[-1][0] / pools[-1][1]:
-            pools.append(pools.pop() + pools.pop())
-    shifts = [total / pull for total, pull, count in pools for _ in range(int(count))]
-    for slot, shift, offset in zip(column, shifts, offsets, strict=True):
-        slot.y = shift + offset
+    """Put each slot as near its wanted height as their order allows.
+
+    Stack them tightly, and shift each down by no less than the one above it. A slot with more
+    wires has more say.
+    """
+    room = np.array([slot.height + ROW_GAP for slot in column])
+    stacked = room.cumsum() - (room + ROW_GAP) / 2
+    pulls = [sum(other.column != slot.column for other in slot.neighbours) for slot in column]
+    shifts = isotonic_regression(wanted - stacked, weights=np.maximum(pulls, 0.01)).x
+    for slot, y in zip(column, (stacked + shifts).tolist(), strict=True):
+        slot.y = y

@@ -6,7 +6,7 @@
 Each class checks its own fields. `validation` checks how the parts fit together.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Annotated, Any, Literal
 
@@ -190,12 +190,21 @@ class ModelSpec(Part):
         remedy = suggestion(name, [*self.inputs, *self.layers])
         raise ModelError(f"There is no input or layer {name!r}. {remedy}")
 
-    def columns(self, name: str) -> tuple[str, ...]:
-        """The names of a signal's columns in a table."""
-        signal = self.signal(name)
-        if signal.columns or signal.size == 1:
-            return signal.columns or (name,)
-        return tuple(f"{name}{channel + 1}" for channel in range(signal.size))
+    def columns(self, *names: str) -> tuple[str, ...]:
+        """The names of these signals' columns in a table, side by side."""
+        columns: list[str] = []
+        for name in names:
+            signal = self.signal(name)
+            if signal.columns or signal.size == 1:
+                columns += signal.columns or [name]
+            else:
+                columns += [f"{name}{channel + 1}" for channel in range(signal.size)]
+        return tuple(columns)
+
+    @property
+    def biases(self) -> dict[str, BiasSpec]:
+        """The bias of each layer that has one."""
+        return {name: layer.bias for name, layer in self.layers.items() if layer.bias is not None}
 
     def weight(self, source: str, target: str) -> WeightSpec:
         """The connection from `source` to `target`."""
@@ -209,3 +218,13 @@ class ModelSpec(Part):
     def shape(self, weight: WeightSpec) -> tuple[int, int, int]:
         """(delays, to.size, from.size), whatever the connection's pattern."""
         return len(weight.delays), self.signal(weight.target).size, self.signal(weight.source).size
+
+    def with_parts(
+        self, weights: Iterable[WeightSpec], biases: Mapping[str, BiasSpec]
+    ) -> "ModelSpec":
+        """The model with these connections, and these biases in place of the named layers'."""
+        layers = self.layers | {
+            name: self.layers[name].model_copy(update={"bias": bias})
+            for name, bias in biases.items()
+        }
+        return self.model_copy(update={"layers": layers, "weights": tuple(weights)})

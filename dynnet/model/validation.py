@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from numbers import Real
 from reprlib import repr as brief
-from typing import Any, TypeVar
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -12,16 +12,14 @@ from pydantic import ValidationError
 
 from dynnet.errors import suggestion
 from dynnet.model import limits
-from dynnet.model.connections import ConnectionFault, normalised, value_count
+from dynnet.model.connections import ConnectionFault, Shape, normalised, value_count
 from dynnet.model.faults import MOST_REPORTED, Fault, Origin, Place, field_faults
-from dynnet.model.spec import FORMAT_VERSION, InputSpec, LayerSpec, ModelSpec, Part, WeightSpec
+from dynnet.model.salvage import UNKNOWN_NAME, UNKNOWN_SIZE, salvage
+from dynnet.model.spec import FORMAT_VERSION, InputSpec, ModelSpec, WeightSpec
 from dynnet.model.structure import Structure, cycles, instant_graph
 
-AnyPart = TypeVar("AnyPart", bound=Part)
-
-# What stands in for a field at fault, so that the rest can still be checked.
-_UNKNOWN_SIZE = 0
-_UNKNOWN_NAME = ""
+# The search for a near name is slow, and a damaged file can have thousands of unknown ones.
+_MOST_COMPARISONS = 20_000
 
 
 def validate(document: Any, origin: Origin) -> ModelSpec:
@@ -33,7 +31,7 @@ def validate(document: Any, origin: Origin) -> ModelSpec:
         spec = ModelSpec.model_validate(document, by_name=False, context=Counter())
     except ValidationError as error:
         faults += field_faults(error)
-        if (salvaged := _salvage(document)) is None:
+        if (salvaged := salvage(document)) is None:
             raise origin.error(faults) from None
         spec = salvaged
     faults += [*_name_faults(spec), *_column_faults(spec), *_graph_faults(spec)]
@@ -88,67 +86,17 @@ def _envelope_fault(document: Any) -> Fault | None:
     return None
 
 
-def _salvage(document: Mapping[str, Any]) -> ModelSpec | None:
-    """What is sound in a document whose fields have faults, if its graph can be made out."""
-    inputs, layers, weights = (document.get(key) for key in ("inputs", "layers", "weights"))
-    if not (isinstance(layers, Mapping) and isinstance(weights, list | tuple)):
-        return None
-    if not isinstance(inputs := inputs or {}, Mapping):
-        return None
-    outputs = document.get("outputs", ())
-    outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
-    tally: Counter[str] = Counter()
-    return ModelSpec.model_construct(
-        dynnet=1,
-        inputs={str(name): _sound_signal(InputSpec, part) for name, part in inputs.items()},
-        layers={str(name): _sound_signal(LayerSpec, part) for name, part in layers.items()},
-        weights=tuple(_sound_weight(part, tally) for part in weights),
-        outputs=tuple(str(name) for name in outputs if isinstance(name, str | int)),
-    )
-
-
-def _sound_fields(
-    kind: type[AnyPart], part: Any, required: dict[str, Any], tally: Counter[str] | None = None
-) -> tuple[AnyPart, set[Any]]:
-    """A part without its faulty keys, and those keys."""
-    part = part if isinstance(part, Mapping) else {}
-    try:
-        return kind.model_validate(part, by_name=False, context=tally), set()
-    except ValidationError as error:
-        faulty = {key for detail in error.errors() for key in detail["loc"][:1]}
-    sound = {key: part[key] for key in part if isinstance(key, str) and key not in faulty}
-    return kind.model_validate(required | sound, by_name=False), faulty
-
-
-def _sound_signal(kind: type[AnyPart], part: Any) -> AnyPart:
-    signal, faulty = _sound_fields(kind, part, {"size": 1})
-    return signal.model_copy(update={"size": _UNKNOWN_SIZE}) if "size" in faulty else signal
-
-
-def _sound_weight(part: Any, tally: Counter[str]) -> WeightSpec:
-    weight, faulty = _sound_fields(WeightSpec, part, {"from": "?", "to": "?"}, tally)
-    ends = {"from": "source", "to": "target"}
-    update: dict[str, Any] = {ends[key]: _UNKNOWN_NAME for key in faulty & ends.keys()}
-    misspelt = faulty - {*WeightSpec.model_fields, *ends}
-    lost_delays = "delays" not in weight.model_fields_set and ("delays" in faulty or misspelt)
-    if lost_delays:
-        update["delays"] = (1,)  # Any other guess could report a loop that isn't there.
-    if lost_delays or faulty & {"pattern", "entries", "init", "values"}:
-        update |= {"pattern": "dense", "entries": None, "init": None, "values": None}
-    return weight.model_copy(update=update)
-
-
 def _signals(spec: ModelSpec) -> Iterator[tuple[Place, str, InputSpec]]:
     for section, signals in (("inputs", spec.inputs), ("layers", spec.layers)):
         for name, signal in signals.items():
             yield (section, name), name, signal
 
 
-def _shape(spec: ModelSpec, weight: WeightSpec) -> tuple[int, int, int] | None:
+def _shape(spec: ModelSpec, weight: WeightSpec) -> Shape | None:
     """A connection's shape, unless a fault elsewhere leaves it unknown."""
     source = spec.layers.get(weight.source) or spec.inputs.get(weight.source)
     target = spec.layers.get(weight.target)
-    if source is None or target is None or _UNKNOWN_SIZE in (source.size, target.size):
+    if source is None or target is None or UNKNOWN_SIZE in (source.size, target.size):
         return None
     return len(weight.delays), target.size, source.size
 
@@ -163,13 +111,14 @@ def _name_faults(spec: ModelSpec) -> Iterator[Fault]:
         uses.append((("weights", index, "from"), weight.source, signals))
         uses.append((("weights", index, "to"), weight.target, spec.layers))
     uses += [(("outputs", index), name, spec.layers) for index, name in enumerate(spec.outputs)]
-    unknown = [use for use in uses if use[1] not in use[2] and use[1] != _UNKNOWN_NAME]
+    unknown = [
+        (at, name, valid) for at, name, valid in uses if name not in valid and name != UNKNOWN_NAME
+    ]
     for count, (place, name, valid) in enumerate(unknown):
         if name in spec.inputs:
             yield Fault(place, f"{name!r} is an input, and only a layer can go here.")
         else:
-            # The search for a near name is the slow part, and a damaged file has thousands.
-            remedy = suggestion(name[:100], valid) if count * len(valid) < 20_000 else ""
+            remedy = suggestion(name[:100], valid) if count * len(valid) < _MOST_COMPARISONS else ""
             kind = "input or layer" if valid is signals else "layer"
             yield Fault(place, f"there is no {kind} {brief(name)}. {remedy}")
 
@@ -178,7 +127,7 @@ def _column_faults(spec: ModelSpec) -> Iterator[Fault]:
     """Two inputs can't share a named column, and nor can two outputs."""
     owners: dict[tuple[Any, str], str] = {}
     for place, name, signal in _signals(spec):
-        if signal.columns and signal.size not in (len(signal.columns), _UNKNOWN_SIZE):
+        if signal.columns and signal.size not in (len(signal.columns), UNKNOWN_SIZE):
             text = f"the size is {signal.size}, but the list has {len(signal.columns)}."
             yield Fault((*place, "columns"), f"{text} Give one name for each channel.")
         if name in spec.inputs or name in spec.outputs:
@@ -192,16 +141,20 @@ def _graph_faults(spec: ModelSpec) -> Iterator[Fault]:
     index_of: dict[tuple[str, str], int] = {}
     for index, weight in enumerate(spec.weights):
         pair = weight.source, weight.target
-        if index_of.setdefault(pair, index) != index and _UNKNOWN_NAME not in pair:
+        if index_of.setdefault(pair, index) != index and UNKNOWN_NAME not in pair:
             yield Fault(
                 ("weights", index),
                 f"{' -> '.join(pair)} is connected twice. Give one connection all the delays.",
             )
     fed = {weight.target for weight in spec.weights}
     for name in spec.layers:
-        if name not in fed and _UNKNOWN_NAME not in fed:
+        if name not in fed and UNKNOWN_NAME not in fed:
             text = f"nothing feeds {name!r}. Add a connection to it, or remove it."
             yield Fault(("layers", name), text)
+    yield from _loop_faults(spec, index_of)
+
+
+def _loop_faults(spec: ModelSpec, index_of: Mapping[tuple[str, str], int]) -> Iterator[Fault]:
     graph = instant_graph(spec)
     position = {name: index for index, name in enumerate(spec.layers)}
     for group in cycles(graph):
@@ -239,19 +192,17 @@ def _size_faults(spec: ModelSpec) -> Iterator[Fault]:
 
 def _normalised(spec: ModelSpec, faults: list[Fault]) -> ModelSpec:
     """The spec with its values in the shapes that are held. Those that don't fit add faults."""
-    layers = dict(spec.layers)
-    for place, name, signal in _signals(spec):
+    for place, _, signal in _signals(spec):
         if isinstance(signal.initial, tuple):
             faults += _length_faults((*place, "initial"), np.shape(signal.initial), signal.size)
-        if isinstance(signal, LayerSpec) and (bias := signal.bias) is not None:
-            if bias.values is not None:
-                values = np.atleast_1d(bias.values)
-                faults += _length_faults((*place, "bias"), values.shape, signal.size)
-                bias = bias.model_copy(update={"values": values})
-            elif bias.provisional:
-                bias = bias.model_copy(update={"provisional": False})
-            if bias is not signal.bias:
-                layers[name] = signal.model_copy(update={"bias": bias})
+    biases = {}
+    for name, bias in spec.biases.items():
+        if bias.values is None:
+            biases[name] = bias.model_copy(update={"provisional": False})
+        else:
+            values, size = np.atleast_1d(bias.values), spec.layers[name].size
+            faults += _length_faults(("layers", name, "bias"), values.shape, size)
+            biases[name] = bias.model_copy(update={"values": values})
     weights = list(spec.weights)
     for index, weight in enumerate(weights):
         try:
@@ -259,11 +210,10 @@ def _normalised(spec: ModelSpec, faults: list[Fault]) -> ModelSpec:
                 weights[index] = normalised(weight, shape)
         except ConnectionFault as fault:
             faults.append(Fault(("weights", index, fault.key), str(fault)))
-    update = {"layers": layers, "weights": tuple(weights), "json_schema": None}
-    return spec.model_copy(update=update)
+    return spec.with_parts(weights, biases).model_copy(update={"json_schema": None})
 
 
 def _length_faults(place: Place, shape: tuple[int, ...], size: int) -> Iterator[Fault]:
-    if size != _UNKNOWN_SIZE and shape != (size,):
+    if size != UNKNOWN_SIZE and shape != (size,):
         text = f"the shape is {shape}, but the size is {size}. Give one number for each channel."
         yield Fault(place, text)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from dynnet.errors import ModelError
-from dynnet.model.connections import draws_entries
+from dynnet.model.connections import Shape, draws_entries
 from dynnet.model.spec import BiasInit, BiasSpec, InitSpec, LayerSpec, ModelSpec, WeightSpec
 from dynnet.model.structure import Structure
 from dynnet.model.transfers import find_transfer
@@ -18,9 +18,11 @@ from dynnet.network.reservoirs import draw_entries, spectral_radius, tap_matrice
 
 Seed = int | np.random.SeedSequence | np.random.Generator
 
-LOOP_GAIN = 0.8
-_INNER_GAIN = 8.0
-_LEAST_GAIN = 0.05
+_LOOP_GAIN = 0.8  # The most that a layer with a delay line passes on round its loop.
+_INNER_GAIN = 8.0  # The same for a loop's other layers, which a later one makes up for.
+_LEAST_SHARE = 0.05  # Of that gain, what drawn connections keep when given ones use it all.
+_HUGE_GAIN = 1e100  # Gains are capped, so that their products stay finite.
+_LARGEST_FACTORISED = 512  # A larger matrix's SVD would make loading slow.
 _DEFAULT = InitSpec()
 
 
@@ -31,30 +33,32 @@ def draw_values(spec: ModelSpec, seed: Seed) -> ModelSpec:
 
 def redraw(spec: ModelSpec, seed: Seed) -> ModelSpec:
     """The spec with its trainable provisional values drawn again. Sparse entries stay put."""
-    return _draw(spec, seed, lambda part: part.values is None or part.trainable & part.provisional)
+    return _draw(
+        spec, seed, lambda part: part.values is None or (part.trainable and part.provisional)
+    )
 
 
 def without_drawn_values(spec: ModelSpec) -> ModelSpec:
     """The spec as it was before its provisional values were drawn."""
     blank = {"values": None, "provisional": False}
-    layers = {
-        name: layer.model_copy(update={"bias": layer.bias.model_copy(update=blank)})
-        for name, layer in spec.layers.items()
-        if layer.bias is not None and layer.bias.provisional
+    biases = {
+        name: bias.model_copy(update=blank)
+        for name, bias in spec.biases.items()
+        if bias.provisional
     }
     weights = list(spec.weights)
     for index, weight in enumerate(weights):
         if weight.provisional:
             entries = None if draws_entries(weight.init) else weight.entries
             weights[index] = weight.model_copy(update={**blank, "entries": entries})
-    return spec.model_copy(update={"layers": spec.layers | layers, "weights": tuple(weights)})
+    return spec.with_parts(weights, biases)
 
 
 def _draw(
     spec: ModelSpec, seed: Seed, wanted: Callable[[WeightSpec | BiasSpec], bool]
 ) -> ModelSpec:
     random = _generator(seed)
-    weights, layers = list(spec.weights), dict(spec.layers)
+    weights, biases = list(spec.weights), {}
     drawn = [index for index, weight in enumerate(weights) if wanted(weight)]
     if drawn:
         structure = Structure(spec)
@@ -63,12 +67,11 @@ def _draw(
         adjustable = {index for index in drawn if _has_default_size(weights[index].init)}
         for loop in _loop_connections(spec, structure):
             _contract(spec, loop, weights, adjustable)
-    for name, layer in layers.items():
-        if layer.bias is not None and wanted(layer.bias):
-            values = _sealed(_draw_bias(layer, layer.bias.init or _DEFAULT, random), name)
-            bias = layer.bias.model_copy(update={"values": values, "provisional": True})
-            layers[name] = layer.model_copy(update={"bias": bias})
-    return spec.model_copy(update={"weights": tuple(weights), "layers": layers})
+    for name, bias in spec.biases.items():
+        if wanted(bias):
+            values = _sealed(_draw_bias(spec.layers[name], bias.init or _DEFAULT, random), name)
+            biases[name] = bias.model_copy(update={"values": values, "provisional": True})
+    return spec.with_parts(weights, biases)
 
 
 def _generator(seed: Seed) -> np.random.Generator:
@@ -86,7 +89,7 @@ def _sealed(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def _has_default_size(init: InitSpec | None) -> bool:
-    return init is None or (init.scale is init.spectral_radius is init.mean is None)
+    return init is None or (init.scale, init.spectral_radius, init.mean) == (None, None, None)
 
 
 def _draw_weight(
@@ -100,8 +103,9 @@ def _draw_weight(
         entries.flags.writeable = False
         held = (len(entries),)
     # An orthogonal matrix fades every direction alike, so its loop has the longest safe memory.
-    recurrent = weight.source == weight.target and len(held) == 3 and layer.size <= 512
-    usual = "orthogonal" if recurrent and _has_default_size(weight.init) else "uniform"
+    is_recurrent = weight.source == weight.target and weight.pattern == "dense"
+    is_small = layer.size <= _LARGEST_FACTORISED
+    usual = "orthogonal" if is_recurrent and is_small and _has_default_size(init) else "uniform"
     values = _sample(init.distribution or usual, held, random)
     scale = init.scale
     if scale is None:
@@ -117,9 +121,7 @@ def _draw_weight(
     return weight.model_copy(update={"entries": entries, "values": values, "provisional": True})
 
 
-def _radius(
-    entries: np.ndarray | None, values: np.ndarray, shape: tuple[int, int, int], name: str
-) -> float:
+def _radius(entries: np.ndarray | None, values: np.ndarray, shape: Shape, name: str) -> float:
     """The spectral radii of a connection's matrices, summed over its delays."""
     radius = sum(map(spectral_radius, tap_matrices(entries, values, shape[1])))
     if radius == 0:
@@ -187,32 +189,46 @@ def _contract(
     if adjustable.isdisjoint(indices):
         return
     norms = {index: _norms(weights[index], spec.shape(weights[index])) for index in indices}
-    allowed = dict.fromkeys(loop, _INNER_GAIN)
-    for weight in (weights[index] for index in indices):
-        if weight.delays[-1] > 0:
-            allowed[weight.source] = LOOP_GAIN
-    for name in reversed(loop):  # Where a connection is fixed, its source must make up for it.
-        fixed = [i for i in loop[name] if i not in adjustable and weights[i].delays[0] == 0]
-        for index in fixed if spec.layers[name].combine == "sum" else ():
-            share = allowed[name] / max(len(loop[name]) * norms[index][0], 1e-300)
-            allowed[weights[index].source] = min(allowed[weights[index].source], share)
+    allowed = _allowed_gains(spec, loop, norms, adjustable)
     gains: dict[str, float] = {}
     for name in loop:
         fixed_gain = free_gain = 0.0
         for index in loop[name]:
             weight, (first, *others) = weights[index], norms[index]
             gain = sum(others) + first * (gains[weight.source] if weight.delays[0] == 0 else 1)
-            free_gain += gain if index in adjustable else 0
-            fixed_gain += 0 if index in adjustable else gain
-        room = max(allowed[name] - fixed_gain, _LEAST_GAIN * allowed[name])
+            if index in adjustable:
+                free_gain += gain
+            else:
+                fixed_gain += gain
+        room = max(allowed[name] - fixed_gain, _LEAST_SHARE * allowed[name])
         if free_gain > room:
             for index in adjustable.intersection(loop[name]):
                 values = _sealed(np.asarray(weights[index].values) * (room / free_gain), name)
                 weights[index] = weights[index].model_copy(update={"values": values})
-        gains[name] = min(fixed_gain + min(free_gain, room), 1e100)
+        gains[name] = min(fixed_gain + min(free_gain, room), _HUGE_GAIN)
 
 
-def _norms(weight: WeightSpec, shape: tuple[int, int, int]) -> list[float]:
+def _allowed_gains(
+    spec: ModelSpec, loop: dict[str, list[int]], norms: dict[int, list[float]], adjustable: set[int]
+) -> dict[str, float]:
+    """How far off each layer of a loop may be. `norms` has an entry for each of its connections."""
+    allowed = dict.fromkeys(loop, _INNER_GAIN)
+    for index in norms:
+        if spec.weights[index].delays[-1] > 0:
+            allowed[spec.weights[index].source] = _LOOP_GAIN
+    for name in reversed(loop):
+        if spec.layers[name].combine == "product":
+            continue
+        for index in loop[name]:
+            weight = spec.weights[index]
+            if index not in adjustable and weight.delays[0] == 0:
+                # This connection can't shrink, so its source must make up for it.
+                share = allowed[name] / max(len(loop[name]) * norms[index][0], 1e-300)
+                allowed[weight.source] = min(allowed[weight.source], share)
+    return allowed
+
+
+def _norms(weight: WeightSpec, shape: Shape) -> list[float]:
     """For each delay, the matrix's largest singular value, or a cheap bound on it."""
     values, entries = np.asarray(weight.values), weight.entries
     taps, rows, columns = shape
@@ -224,8 +240,8 @@ def _norms(weight: WeightSpec, shape: tuple[int, int, int]) -> list[float]:
             norms = np.sqrt(sums[0].max(axis=1) * sums[1].max(axis=1))
         elif values.ndim == 2:
             norms = np.abs(values).max(axis=1)
-        elif min(rows, columns) <= 512:
+        elif min(rows, columns) <= _LARGEST_FACTORISED:
             norms = np.linalg.svd(values, compute_uv=False)[:, 0]
         else:  # The edge of a large random matrix's spectrum.
             norms = np.sqrt((values**2).mean(axis=(1, 2))) * (rows**0.5 + columns**0.5)
-    return np.minimum(norms, 1e100).tolist()
+    return np.minimum(norms, _HUGE_GAIN).tolist()

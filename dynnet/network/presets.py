@@ -40,7 +40,8 @@ def narx(
     """
     model = _start("narx" if inputs else "nar", inputs)
     chain = _chain(model, hidden, transfer, outputs)
-    for target in dict.fromkeys([chain[0], "y"] if bypass else chain[:1]):
+    has_bypass = bypass and len(chain) > 1
+    for target in [chain[0], "y"] if has_bypass else [chain[0]]:
         if inputs:
             model.connect("u", target, input_delays)
         model.connect("y", target, feedback_delays)
@@ -241,15 +242,7 @@ def esn(
     _check_size("units", units)
     if not inputs and not feedback and w_fb is None:
         raise ModelError("Nothing drives a reservoir that has no inputs. Pass feedback=True.")
-    recurrence: dict[str, Any] = {"spectral_radius": spectral_radius}
-    if topology == "orthogonal":
-        recurrence |= {"distribution": topology, "density": density}
-    elif topology in ("ring", "ring_with_jumps"):
-        recurrence |= {"distribution": "constant", "topology": topology, "density": density}
-    else:
-        if density is None and topology == "random" and units > _LINKS_PER_UNIT:
-            density = _LINKS_PER_UNIT / units
-        recurrence |= {"topology": topology, "density": None if density == 1 else density}
+    recurrence = {"spectral_radius": spectral_radius, **_wiring(topology, density, units)}
     bias = {"init": {"scale": bias_scaling}, "trainable": False} if bias_scaling else False
     model = _start("esn", inputs).layer("reservoir", units, transfer, bias=bias, leak=leak)
 
@@ -281,6 +274,17 @@ def _check_size(name: str, size: Any) -> None:
     """For the sizes that a preset computes with, before the model's own checks can see them."""
     if not isinstance(size, Integral) or not 1 <= int(size) <= limits.SIZE:
         raise ModelError(f"{name} is {size!r}. Give a whole number from 1 to {limits.SIZE:,}.")
+
+
+def _wiring(topology: str, density: float | None, units: int) -> dict[str, Any]:
+    """The keys of `init` that give a reservoir this topology."""
+    if topology == "orthogonal":
+        return {"distribution": topology, "density": density}
+    if topology in ("ring", "ring_with_jumps"):
+        return {"distribution": "constant", "topology": topology, "density": density}
+    if density is None and topology == "random" and units > _LINKS_PER_UNIT:
+        density = _LINKS_PER_UNIT / units
+    return {"topology": topology, "density": None if density == 1 else density}
 
 
 def _start(name: str, inputs: int) -> Builder:

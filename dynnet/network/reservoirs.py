@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from dynnet.model.connections import Shape
 from dynnet.model.spec import InitSpec
 
 _LARGEST_DENSE_SPECTRUM = 200
+_DEFAULT_REWIRING = 0.1
 
 
-def draw_entries(
-    init: InitSpec, shape: tuple[int, int, int], random: np.random.Generator
-) -> np.ndarray:
+def draw_entries(init: InitSpec, shape: Shape, random: np.random.Generator) -> np.ndarray:
     """Rows of (position in delays, to, from), in ascending order."""
     taps, rows, columns = shape
     positions = [
@@ -35,7 +35,8 @@ def _positions(init: InitSpec, rows: int, columns: int, random: np.random.Genera
         reach = max(1, round(init.density * rows / 2)) if init.density else 2
         offsets = np.r_[-reach:0, 1 : reach + 1]
         sources = (units[:, None] + offsets) % rows
-        moved = random.random(sources.shape) < (0.1 if init.rewiring is None else init.rewiring)
+        rewiring = _DEFAULT_REWIRING if init.rewiring is None else init.rewiring
+        moved = random.random(sources.shape) < rewiring
         sources[moved] = random.integers(rows, size=moved.sum())
         return (units[:, None] * rows + sources).ravel()
     ring = units * rows + (units - 1) % rows

@@ -93,13 +93,13 @@ def measure(values: np.ndarray, *, centre: bool) -> Units:
         column = column[~np.isnan(column)]
         if not column.any():
             continue
-        peak = scale[index] = np.abs(column).max()
+        peak = np.abs(column).max()
         if column.min() == column.max():
-            offset[index] = column[0] if centre else 0.0
+            offset[index], scale[index] = column[0] if centre else 0.0, peak
         else:
             column /= peak  # Or the squares of very large and very small values leave the range.
             offset[index] = peak * column.mean() if centre else 0.0
-            scale[index] *= column.std() if centre else np.sqrt(np.mean(column**2))
+            scale[index] = peak * (column.std() if centre else np.sqrt(np.mean(column**2)))
     return Units(offset, scale)
 
 
@@ -120,13 +120,13 @@ def to_twin(spec: ModelSpec, units: Mapping[str, Units]) -> ModelSpec:
     def zeroed(part: Valued) -> Valued:
         return _with_values(part, 0 * _values(part)) if part.provisional else part
 
-    biases = {name: zeroed(bias) for name, bias in _biases(spec).items()}
-    twin = rescale(_with_parts(spec, [zeroed(weight) for weight in spec.weights], biases), units)
+    biases = {name: zeroed(bias) for name, bias in spec.biases.items()}
+    twin = rescale(spec.with_parts(map(zeroed, spec.weights), biases), units)
     weights = [
         old if old.provisional else new for old, new in zip(spec.weights, twin.weights, strict=True)
     ]
-    drawn = {name: bias for name, bias in _biases(spec).items() if bias.provisional}
-    return _with_parts(twin, weights, _biases(twin) | drawn)
+    drawn = {name: bias for name, bias in spec.biases.items() if bias.provisional}
+    return twin.with_parts(weights, drawn)
 
 
 def from_twin(twin: ModelSpec, original: ModelSpec, units: Mapping[str, Units]) -> ModelSpec:
@@ -139,8 +139,9 @@ def from_twin(twin: ModelSpec, original: ModelSpec, units: Mapping[str, Units]) 
     weights = [
         settled(old, new) for old, new in zip(original.weights, trained.weights, strict=True)
     ]
-    biases = {name: settled(_biases(original)[name], new) for name, new in _biases(trained).items()}
-    return _with_parts(_resting_at_offsets(original, units), weights, biases)
+    new_biases = trained.biases
+    biases = {name: settled(old, new_biases[name]) for name, old in original.biases.items()}
+    return _resting_at_offsets(original, units).with_parts(weights, biases)
 
 
 def _is_fixed(part: BiasSpec | WeightSpec) -> bool:
@@ -155,20 +156,6 @@ def _values(part: BiasSpec | WeightSpec) -> np.ndarray:
 def _with_values(part: Valued, values: np.ndarray) -> Valued:
     values.flags.writeable = False
     return part.model_copy(update={"values": values})
-
-
-def _biases(spec: ModelSpec) -> dict[str, BiasSpec]:
-    return {name: layer.bias for name, layer in spec.layers.items() if layer.bias is not None}
-
-
-def _with_parts(
-    spec: ModelSpec, weights: list[WeightSpec], biases: Mapping[str, BiasSpec]
-) -> ModelSpec:
-    layers = {
-        name: layer.model_copy(update={"bias": biases.get(name)})
-        for name, layer in spec.layers.items()
-    }
-    return spec.model_copy(update={"layers": layers, "weights": tuple(weights)})
 
 
 def _scaled(weight: WeightSpec, source: np.ndarray, target: np.ndarray) -> WeightSpec:

@@ -12,6 +12,7 @@ from dynnet.solvers.penalties import Penalty
 
 MOST_UNKNOWNS = 512  # A larger hidden state, such as a big reservoir's, is left to settle.
 SETTLED = 1e-6  # The share of a change to the start that may remain at the end.
+PUSH = 1e3  # How many nudges take the state far enough to show whether its sign is hidden.
 
 
 def estimate_starts(engine: Engine, hidden: tuple[str, ...], batch: Batch, lead: int) -> np.ndarray:
@@ -33,27 +34,29 @@ def estimate_starts(engine: Engine, hidden: tuple[str, ...], batch: Batch, lead:
 
     for record in unsettled:
         rows = slice(*batch.spans[record])
-        targets = batch.measured[rows].copy()
+        measured = batch.measured[rows]
+        targets = measured.copy()
         targets[:lead] = np.nan
-        counts = np.count_nonzero(~np.isnan(targets), axis=0)
-        with np.errstate(over="ignore"):
-            squares = np.nansum((predictions[rows] - targets) ** 2, axis=0)
-        if not 0 < squares.sum() < np.inf:
+        weights = _output_weights(predictions[rows], targets)
+        if weights is None:
             continue
-        # Each output counts alike, whatever its units.
-        weights = np.divide(counts, squares, out=np.zeros(len(counts)), where=squares > 0)
-        history = Batch(
-            batch.inputs[rows],
-            np.array([[0, len(targets)]]),
-            starts[record][None],
-            batch.measured[rows],
-            targets,
-            np.broadcast_to(weights, targets.shape),
-        )
-        problem = _Start(engine, hidden, entries, history, int(counts.sum()))
-        ambiguous = problem.hides_sign(1e3 * nudge[entries], predictions[rows])
+        span = np.array([[0, len(targets)]])
+        history = Batch(batch.inputs[rows], span, starts[record][None], measured, targets, weights)
+        problem = _Start(engine, hidden, entries, history, int(np.sum(~np.isnan(targets))))
+        ambiguous = problem.hides_sign(PUSH * nudge[entries], predictions[rows])
         starts[record, entries] = problem.search() if ambiguous else problem.descend()
     return starts
+
+
+def _output_weights(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+    """Weights that make the outputs count alike. None if there is no finite error to lessen."""
+    counts = np.count_nonzero(~np.isnan(targets), axis=0)
+    with np.errstate(over="ignore"):
+        squares = np.nansum((predictions - targets) ** 2, axis=0)
+    if not 0 < squares.sum() < np.inf:
+        return None
+    weights = np.divide(counts, squares, out=np.zeros(len(counts)), where=squares > 0)
+    return np.broadcast_to(weights, targets.shape)
 
 
 @dataclass
@@ -64,7 +67,7 @@ class _Start:
     hidden: tuple[str, ...]
     entries: np.ndarray
     history: Batch
-    count: int
+    count: int  # of the measured targets
 
     def __post_init__(self) -> None:
         self.initial = self.history.states[0, self.entries]
