@@ -13,7 +13,7 @@ import dynnet as dn
 from benchmarks import plants
 from benchmarks.long_memory import adding_problem
 from benchmarks.valleys import elman, plain, skyline
-from dynnet.training.linear_part import find_linear_part
+from dynnet.training.iterative.linear_part import find_linear_part
 
 
 def first_order(bias=True):

@@ -15,7 +15,7 @@ from test_fit import first_order, lag, small_narx
 
 import dynnet as dn
 from benchmarks import plants
-from dynnet.training import descent
+from dynnet.training.iterative import descent
 from dynnet.training.runner import limited, run_tasks, stop_requested
 
 U, Y = plants.hammerstein(np.random.default_rng(0), 300)

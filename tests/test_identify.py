@@ -15,17 +15,18 @@ import dynnet as dn
 from dynnet.data.columns import Channels, numbered
 from dynnet.data.records import as_pair
 from dynnet.report.page import write_report
-from dynnet.training import cluster, contest
-from dynnet.training.candidates import (
+from dynnet.training import cluster
+from dynnet.training.runner import run_tasks
+from dynnet.training.selection import contest
+from dynnet.training.selection.candidates import (
     Candidate,
     Plant,
     linear_opening,
     neighbours,
     nonlinear_opening,
 )
-from dynnet.training.dead_time import dead_times
-from dynnet.training.folds import attempt, cut_folds
-from dynnet.training.runner import run_tasks
+from dynnet.training.selection.dead_time import dead_times
+from dynnet.training.selection.folds import attempt, cut_folds
 
 LAG = ({1: 0.5}, {1: 0.8})
 

@@ -10,10 +10,10 @@ from dynnet.errors import DivergenceError, ModelError, checked_keywords
 from dynnet.network import scaling
 from dynnet.network.network import Network
 from dynnet.network.state import State
+from dynnet.training.iterative.search import Progress, search
 from dynnet.training.preparation import prepare, state_units
 from dynnet.training.result import FitResult
 from dynnet.training.runner import INTERRUPTED, TIME_LIMIT, limited
-from dynnet.training.search import Progress, search
 from dynnet.training.settings import BATCH_SIZE, LEARNING_RATE, Settings
 
 

@@ -14,12 +14,12 @@ from dynnet.data.records import Records, as_pair
 from dynnet.errors import DataError, DivergenceError, ModelError, checked_keywords
 from dynnet.evaluation.tables import Table, number, text_table
 from dynnet.network.network import Network
-from dynnet.training.candidates import ORDERS, Plant
-from dynnet.training.contest import Contest, Entry
-from dynnet.training.dead_time import dead_times
-from dynnet.training.folds import PLENTY, cut_folds
+from dynnet.training.iterative.search import Progress
 from dynnet.training.runner import INTERRUPTED, TIME_LIMIT, limited, stop_requested
-from dynnet.training.search import Progress
+from dynnet.training.selection.candidates import ORDERS, Plant
+from dynnet.training.selection.contest import Contest, Entry
+from dynnet.training.selection.dead_time import dead_times
+from dynnet.training.selection.folds import PLENTY, cut_folds
 
 FEWEST_ROWS = 30
 SHORT_WARM_UP = 20  # A plant's model should start well from this much history.

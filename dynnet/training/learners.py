@@ -15,10 +15,10 @@ from dynnet.network.network import Network
 from dynnet.network.scaling import standard_units
 from dynnet.network.state import State
 from dynnet.network.stream import as_row
-from dynnet.training.online_pass import Pass
-from dynnet.training.online_rules import Descent, Kalman, Rule
-from dynnet.training.readout import is_readout
-from dynnet.training.survey import Survey
+from dynnet.training.online.passes import Pass
+from dynnet.training.online.rules import Descent, Kalman, Rule
+from dynnet.training.online.survey import Survey
+from dynnet.training.readout.solution import is_readout
 
 Method = Literal["auto", "kalman", "rls", "gradient"]
 

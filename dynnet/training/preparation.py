@@ -12,7 +12,7 @@ from dynnet.model.transfers import find_transfer
 from dynnet.network import scaling
 from dynnet.network.network import Network
 from dynnet.network.state import State
-from dynnet.training.readout import is_readout
+from dynnet.training.readout.solution import is_readout
 from dynnet.training.sample import Sample
 from dynnet.training.settings import Settings, check_number
 

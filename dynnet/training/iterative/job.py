@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dynnet.training.effort import Effort
-from dynnet.training.linear_part import LinearPart
+from dynnet.training.iterative.effort import Effort
+from dynnet.training.iterative.linear_part import LinearPart
 from dynnet.training.objective import Objective
 from dynnet.training.preparation import Task
 from dynnet.training.result import Iteration

@@ -13,7 +13,7 @@ from dynnet.engine.batch import Batch
 from dynnet.model.spec import ModelSpec
 from dynnet.model.transfers import find_transfer
 from dynnet.network.network import Network
-from dynnet.training.effort import is_drawn
+from dynnet.training.iterative.effort import is_drawn
 
 PROBE_ROWS = 2000
 

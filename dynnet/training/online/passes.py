@@ -11,7 +11,7 @@ from dynnet.errors import DivergenceError
 from dynnet.network.network import Network
 from dynnet.network.scaling import Units, from_twin, to_twin, units_of
 from dynnet.network.state import State
-from dynnet.training.online_rules import Rule
+from dynnet.training.online.rules import Rule
 
 _RUNAWAY = 1e6  # The growth of the squared Jacobian at which the sensitivities start afresh.
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dynnet.engine.batch import Batch
 from dynnet.engine.engine import Engine
-from dynnet.training.job import Job, Outcome, Point
+from dynnet.training.iterative.job import Job, Outcome, Point
 from dynnet.training.objective import Objective
 from dynnet.training.sample import Sample
 

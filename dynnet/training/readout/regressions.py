@@ -12,7 +12,7 @@ from dynnet.model.spec import ModelSpec
 from dynnet.model.transfers import Transfer, find_transfer
 from dynnet.network.network import Network
 from dynnet.solvers.ridge import Sums
-from dynnet.training.features import Probe
+from dynnet.training.readout.features import Probe
 from dynnet.training.runner import inline, stop_requested
 
 _EDGE = 1e-6  # How far inside its range a saturating function is asked to reach.

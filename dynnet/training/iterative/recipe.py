@@ -10,10 +10,10 @@ from dynnet.network.initial_values import redraw
 from dynnet.network.network import Network
 from dynnet.solvers.loop import CONVERGED
 from dynnet.solvers.penalties import DecayingPenalty
-from dynnet.training.descent import Descent, Stage
-from dynnet.training.effort import is_drawn
-from dynnet.training.job import Job, Outcome, Point
-from dynnet.training.priors import correlation_time
+from dynnet.training.iterative.descent import Descent, Stage
+from dynnet.training.iterative.effort import is_drawn
+from dynnet.training.iterative.job import Job, Outcome, Point
+from dynnet.training.iterative.priors import correlation_time
 from dynnet.training.runner import stop_requested
 from dynnet.training.sample import Sample
 from dynnet.training.settings import REMEDIES

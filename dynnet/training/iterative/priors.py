@@ -7,9 +7,9 @@ import numpy as np
 
 from dynnet.network.network import Network
 from dynnet.solvers.penalties import BayesianPenalty
-from dynnet.training.effort import is_drawn
-from dynnet.training.job import Point
-from dynnet.training.linear_part import is_linear
+from dynnet.training.iterative.effort import is_drawn
+from dynnet.training.iterative.job import Point
+from dynnet.training.iterative.linear_part import is_linear
 from dynnet.training.objective import Objective
 
 # The slack and the least precision of a group. A filter's taps are large and cancel, and a start

@@ -14,11 +14,11 @@ from dynnet.network.network import Network
 from dynnet.solvers.levenberg_marquardt import LevenbergMarquardt
 from dynnet.solvers.loop import Step, minimize
 from dynnet.solvers.penalties import Penalty
-from dynnet.training.branches import Branches
-from dynnet.training.effort import rtrl_cost
+from dynnet.training.iterative.effort import rtrl_cost
 from dynnet.training.objective import Objective
 from dynnet.training.preparation import Task
-from dynnet.training.readout import Readout
+from dynnet.training.readout.branches import Branches
+from dynnet.training.readout.solution import Readout
 from dynnet.training.result import Iteration
 from dynnet.training.runner import inline, stop_requested
 from dynnet.training.settings import Settings

@@ -8,9 +8,9 @@ from dynnet.data.records import Records
 from dynnet.errors import DivergenceError
 from dynnet.evaluation.scores import evaluate
 from dynnet.network.network import Network
-from dynnet.training.candidates import Candidate, Plant
 from dynnet.training.fit import fit
 from dynnet.training.runner import INTERRUPTED, TIME_LIMIT
+from dynnet.training.selection.candidates import Candidate, Plant
 
 FOLDS = 4
 MOST_ROWS = 12_000  # Candidates are told apart on this many. The winner is trained on all.

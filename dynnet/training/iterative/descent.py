@@ -9,11 +9,11 @@ from dynnet.solvers.gradient_methods import Adam, LimitedMemoryBFGS
 from dynnet.solvers.levenberg_marquardt import LevenbergMarquardt
 from dynnet.solvers.loop import Method, Step, minimize
 from dynnet.solvers.penalties import BayesianPenalty, DecayingPenalty, Penalty
-from dynnet.training.effort import is_drawn
-from dynnet.training.job import Job, Outcome
-from dynnet.training.judge import Judge
+from dynnet.training.iterative.effort import is_drawn
+from dynnet.training.iterative.job import Job, Outcome
+from dynnet.training.iterative.judge import Judge
+from dynnet.training.iterative.priors import Noise, bayesian_penalty
 from dynnet.training.objective import Objective, Windows
-from dynnet.training.priors import Noise, bayesian_penalty
 from dynnet.training.result import Iteration
 from dynnet.training.runner import stop_requested
 from dynnet.training.sample import Sample

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dynnet.errors import ModelError, check_memory
-from dynnet.training.closed_loop import refine
-from dynnet.training.effort import Effort, choose_effort
-from dynnet.training.job import Job, Outcome, Point
-from dynnet.training.linear_part import find_linear_part
+from dynnet.training.iterative.effort import Effort, choose_effort
+from dynnet.training.iterative.job import Job, Outcome, Point
+from dynnet.training.iterative.linear_part import find_linear_part
+from dynnet.training.iterative.recipe import Start, finish
 from dynnet.training.preparation import Task
-from dynnet.training.readout import is_readout, solve_readout
-from dynnet.training.recipe import Start, finish
+from dynnet.training.readout.closed_loop import refine
+from dynnet.training.readout.solution import is_readout, solve_readout
 from dynnet.training.result import Iteration
 from dynnet.training.runner import inline, run_tasks, stop_requested
 from dynnet.training.settings import Settings

@@ -10,7 +10,10 @@ from itertools import chain, zip_longest
 from typing import TypeVar
 
 from dynnet.network.network import Network
-from dynnet.training.candidates import (
+from dynnet.training.fit import fit
+from dynnet.training.iterative.search import NO_SKILL, Progress
+from dynnet.training.runner import limited, run_tasks, stop_requested
+from dynnet.training.selection.candidates import (
     Candidate,
     Plant,
     linear_opening,
@@ -18,10 +21,7 @@ from dynnet.training.candidates import (
     nonlinear_opening,
     pilots,
 )
-from dynnet.training.fit import fit
-from dynnet.training.folds import Attempt, Fold, Rows, attempt
-from dynnet.training.runner import limited, run_tasks, stop_requested
-from dynnet.training.search import NO_SKILL, Progress
+from dynnet.training.selection.folds import Attempt, Fold, Rows, attempt
 
 ROUNDS = 8
 ROUND_SIZE = 8

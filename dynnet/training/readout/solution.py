@@ -16,8 +16,8 @@ from dynnet.model.structure import instant_graph
 from dynnet.model.transfers import find_transfer
 from dynnet.network.network import Network
 from dynnet.solvers.ridge import GramSums, Path, Sums, TriangularSums
-from dynnet.training.branches import Branches
-from dynnet.training.regressions import Pass, Regressions, is_invertible, readouts
+from dynnet.training.readout.branches import Branches
+from dynnet.training.readout.regressions import Pass, Regressions, is_invertible, readouts
 from dynnet.training.runner import stop_requested
 
 _TIE = 1.01  # Losses within this factor count as equal, and the larger penalty is then the safer.
