@@ -77,6 +77,8 @@ SAME_AS_CLEAN = {
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "other columns": ' Y ,note,U\n1200.5,"a,\nb",1.5\n0.5,,-2.25\n7,c,3\n8,d,4.5\n',
     "remarks left out": "u,y,note\n" + BODY.replace("3,7", "3,7,checked"),
+    "a setting named like a total": "u,y,mode\n" + BODY.replace("\n", ",average\n"),
+    "a date and a time as the title": "2024-01-05\n10:30\n" + CLEAN,
     "legacy encoding": ("u,y (°C)\n" + BODY).encode("cp1252"),
 }
 
@@ -100,9 +102,12 @@ def test_files_as_people_save_them(save, case):
         (CLEAN.replace("3,7", "3,7,5"), r"csv:4: this row has 3 cell\(s\)"),
         (CLEAN.replace("3,7", '3,"7'), "csv:4: .*quotation mark"),
         (CLEAN + CLEAN, "csv:6, column 'u': 'u' is not a number"),
+        (CLEAN + "1,2,3\n" * 9, r"csv:6: this row has 3 cell\(s\)"),
+        (CLEAN + "u,y,z\n" + "1,2,3\n" * 9, "csv:2: samples start here, .* by line 6"),
+        (CLEAN + "\nname,min,max\nu,1,7\ny,2,8\n", "csv:2: samples start here, .* by line 7"),
         ("note,u,y\na,1,2\nb,3,4\nTotal,4,6\n", "csv:4: this row is a total"),
         ("u\ty\n1,234\t1\n2,345\t2\n", "csv:2, column 'u': the comma in '1,234' may mark"),
-        ("u;y\n1.234;1\n554;2\n", "csv:2: the point in '1.234' may mark"),
+        ("u;y\n1.234;1\n554;2\n", "csv:2, column 'u': the point in '1.234' may mark"),
         ("u;y\n1,5;1\n2.5;2\n", "csv:3, column 'u': '2.5' has another decimal mark"),
         ("u,y,Y\n1,2,3\n".replace("y", "Y"), "both called 'y'"),
         ("0,1\n" + BODY, "column numbers or a sample"),
@@ -124,6 +129,19 @@ def test_an_ambiguous_comma_is_settled_by_the_user_or_the_rest_of_the_file(save)
     assert read_data(save("u;y\n1.234;1\n2.345;2\n"), "u", decimal=",").u[0] == 1234
     assert read_data(save("u;y\n1,234;1\n2,345;2\n"), "u").u[0] == 1.234
     assert read_data(save("u;y\n1.234;1,5\n2.345;2,5\n"), "u").u[0] == 1234
+
+
+def test_a_decimal_mark_reads_the_same_far_down_a_file(save):
+    whole_numbers = "u;y\n" + "1;2\n" * 1200
+    assert read_data(save(whole_numbers + "1,234;2\n"), "u").u[-1] == 1.234
+    assert read_data(save(whole_numbers + "1.25;2\n"), "u").u[-1] == 1.25
+    with pytest.raises(DataError, match="csv:1202, column 'u': the point in"):
+        read_data(save(whole_numbers + "1.234;2\n"), "u")
+
+
+def test_a_misspelt_keyword(save):
+    with pytest.raises(TypeError, match="Did you mean 'inputs'"):
+        read_data(save(CLEAN), input="u")
 
 
 def test_missing_outputs_keep_their_rows(save):
@@ -168,6 +186,7 @@ def test_columns_without_names_go_by_order_only_where_that_is_plain(save):
         (["2023Q2", "2023Q3"], ["2023Q4", "2024Q1"]),
         (["30.01.2024 12:00", "31.01.2024 00:00"], ["31.01.2024 12:00", "01.02.2024 00:00"]),
         (["1/30/2024", "1/31/2024"], ["02/01/2024", "02/02/2024"]),
+        (["00:00", "12:00", "00:00"], ["12:00", "00:00"]),
         (["23:59:58", "23:59:59", "00:00:00"], ["00:00:01", "00:00:02"]),
         (
             ["2024-03-31T00:00+01:00", "2024-03-31T01:00+01:00", "2024-03-31T03:00+02:00"],
@@ -188,6 +207,12 @@ def test_time_is_continued(save, stamps, following):
         (timed([0, 1, 2, 4, 5]), "csv:5, column 'time': the time step is uneven: 4"),
         (timed([0, 1, 1, 2], "t"), "csv:4, .* repeats"),
         (timed([3, 2, 1], "Time (s)"), "csv:3, .* earlier"),
+        (timed(["10:00:03", "10:00:02", "10:00:01"]), "csv:3, .* earlier"),
+        (timed([f"2024-01-01 00:00:0{n} UTC" for n in (0, 1, 3)], "when"), "csv:4, .* uneven"),
+        (
+            timed([f"{run};2024-01-0{day}" for run in "abc" for day in (1, 2, 4)], "run;ds"),
+            "csv:4, column 'ds': .* uneven",
+        ),
         (timed([0, 1, "", 3]), "csv:4, .* missing"),
         (timed([1990, 1991, 1992, 1994, 1995], "Year"), "csv:5, .* uneven"),
         (timed(["0,0", "0,1", "0,2", "0,4", "0,5"], "Zeit"), "csv:5, .* uneven"),
@@ -209,6 +234,7 @@ def test_a_missing_sample_never_closes_up_time(save, content, message):
 
 def test_dates_that_read_two_ways_are_not_continued_by_guesswork(save):
     timeline = read_data(save(timed(["10/01/2024", "11/01/2024", "12/01/2024"])), (), "y").timeline
+    assert timeline.dt is None
     with pytest.raises(DataError, match="day or the month first"):
         timeline.after(2, 1)
 

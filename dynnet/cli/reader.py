@@ -36,7 +36,9 @@ class Reader:
         from dynnet.data.dataset import by_model, open_table, select
 
         inputs, outputs = net.input_channels.columns, net.output_channels.columns
-        wanted = [*(self.inputs or inputs), *(self.outputs or outputs if with_outputs else ())]
+        wanted = list(self.inputs or inputs)
+        if with_outputs:
+            wanted += self.outputs or outputs
         table = open_table(path, wanted, self.sheet, self.decimal)
         by_name = (inputs and not self.inputs) or (with_outputs and not self.outputs)
         found = by_model(table, inputs, outputs) if by_name else {}
@@ -122,7 +124,7 @@ _OPTIONS = [
 def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
     if option.multiple:
         value = [name for text in value for name in split_names(text)]
-    elif option.name in ("time", "record") and str(value).casefold() == "none" and value:
+    elif option.name in ("time", "record") and value and value.casefold() == "none":
         value = False
     setattr(ctx.ensure_object(Reader), str(option.name), value)
 
@@ -130,14 +132,18 @@ def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
 def _positions(
     table: "Table", found: dict[str, int], names: Sequence[str], given: Sequence[str], option: str
 ) -> list[int]:
-    from dynnet.data.dataset import require
-
+    """The columns that an option gives, or else those that were found by the model's names."""
     if given and len(given) != len(names):
         raise DataError(
             f"{option} names {len(given)} column(s), but the model has {len(names)}: "
             f"{', '.join(names) or 'none'}. Name one for each, in that order."
         )
-    return table.find(given) if given else require(table, found, names, option)
+    if given:
+        return table.find(given)
+    if absent := [name for name in names if name not in found]:
+        remedy = f"Say which column(s) hold {', '.join(names)} with {option}, by name or number."
+        raise table.absent(absent[0], remedy)
+    return [found[name] for name in names]
 
 
 def _alike(dt: float, other: float) -> bool:

@@ -22,7 +22,7 @@ def read_regular(
     count = len(first_rows[0]) if first_rows else 0
     if count < layout.width or any(len(row) != count for row in first_rows):
         return None
-    mark = layout.decimal or "."
+    mark = layout.decimal or layout.usual_decimal
     # A float would round a whole number of more than 15 digits, such as a time stamp.
     number = re.compile(rf"\s*[-+]?(\d{{1,15}}|\d*[{mark}]\d+)([eE][-+]?\d+)?\s*")
     numeric = [
@@ -41,8 +41,9 @@ def read_regular(
         for array, is_numeric in zip(arrays, numeric, strict=True)
     ]
     has_empty_row = np.logical_and.reduce([np.ma.getmaskarray(array) for array in arrays]).any()
-    overflows = any(any(column) for column in columns[layout.width :])
-    if has_empty_row or overflows or is_total([str(column[-1]) for column in columns]):
+    has_extra_cells = any(any(column) for column in columns[layout.width :])
+    last_row = [str(column[-1]) for column in columns]
+    if has_empty_row or has_extra_cells or is_total(last_row, first_rows[0]):
         return None
     return columns[: layout.width]
 

@@ -11,11 +11,12 @@ from dynnet.errors import DataError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "?"})
 _WORDS = dict.fromkeys(MISSING, math.nan) | {"true": 1.0, "false": 0.0}
+# By decimal mark: a sign, digits that may be grouped in threes, decimals and an exponent.
 _SPELLINGS = {
     mark: re.compile(
         rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?"
     )
-    for mark, group in (".,", ",.")
+    for mark, group in [(".", ","), (",", ".")]
 }
 _TYPOGRAPHY = str.maketrans("−－．’\u00a0\u2009\u202f", "--.'   ")
 _FIGURES = re.compile(r"\W*\d[\W\deETZ]*")
@@ -50,41 +51,49 @@ def read_number(cell: str, mark: str) -> float | None:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells prove: 1,5 proves a comma, and 1,500 proves nothing."""
-    marks: set[str] = set()
-    for cell in cells:
-        possible = [mark for mark in ".," if read_number(cell, mark) is not None]
-        marks.update(possible if len(possible) == 1 else ())
-    return marks
+    return set(filter(None, map(_proven_mark, cells)))
 
 
-def ambiguous_mark(cell: str, place: str) -> DataError:
-    return DataError(
-        f"{place}: the {'comma' if ',' in cell else 'point'} in {cell!r} may mark decimals or "
-        "thousands. Say which is the decimal mark: --decimal , or --decimal ."
-    )
+def _proven_mark(cell: str) -> str | None:
+    possible = [mark for mark in ".," if read_number(cell, mark) is not None]
+    return possible[0] if len(possible) == 1 else None
 
 
-def read_numbers(cells: Sequence[str], mark: str | None, place: Callable[[int], str]) -> np.ndarray:
-    """A column as floats. `mark` is the file's decimal mark, for a column that proves none."""
+def read_numbers(
+    cells: Sequence[str], mark: str | None, usual_mark: str, place: Callable[[int], str]
+) -> np.ndarray:
+    """A column as floats.
+
+    Its decimal mark is the one that its cells prove, or else the file's `mark`. If neither is
+    known, numbers may have only the `usual_mark` of the file's format.
+    """
     joined = "".join(cells)
-    if "," not in joined and (mark != "," or "." not in joined):
+    if "," not in joined and ("." not in joined or (mark or usual_mark) == "."):
         mark = "."
         with suppress(ValueError):
             return np.fromiter(map(float, cells), np.float64, len(cells))
     else:
-        proof = next(filter(None, (decimal_marks([cell]) for cell in cells)), None)
-        mark = proof.pop() if proof else mark
+        mark = next(filter(None, map(_proven_mark, cells)), mark)
     if mark is None:
-        row = next(row for row, cell in enumerate(cells) if "," in cell)
-        if is_number(cells[row]):
-            raise ambiguous_mark(cells[row], place(row))
+        _refuse_mark("." if usual_mark == "," else ",", cells, place)
+        mark = usual_mark
 
-    values = [read_number(cell, mark or ".") for cell in cells]
+    values = [read_number(cell, mark) for cell in cells]
     if None in values:
         row = values.index(None)
-        fault = "has another decimal mark than the rest" if is_number(cells[row]) else ""
+        cell = cells[row].strip()
+        fault = "has another decimal mark than the rest" if is_number(cell) else "is not a number"
         raise DataError(
-            f"{place(row)}: {cells[row].strip()[:60]!r} {fault or 'is not a number'}. Write a "
-            "plain number such as -12.5, or leave the cell empty if nothing was measured."
+            f"{place(row)}: {cell[:60]!r} {fault}. Write a plain number such as -12.5, or leave "
+            "the cell empty if nothing was measured."
         )
     return np.array(values, dtype=np.float64)
+
+
+def _refuse_mark(mark: str, cells: Sequence[str], place: Callable[[int], str]) -> None:
+    for row, cell in enumerate(cells):
+        if mark in cell and is_number(cell):
+            raise DataError(
+                f"{place(row)}: the {'comma' if mark == ',' else 'point'} in {cell!r} may mark "
+                "decimals or thousands. Say which is the decimal mark: --decimal , or --decimal ."
+            )

@@ -13,7 +13,7 @@ from dynnet.data.formats import read_tables
 from dynnet.data.roles import find_records, find_timeline
 from dynnet.data.table import Table
 from dynnet.data.times import Timeline, counts_evenly
-from dynnet.errors import DataError
+from dynnet.errors import DataError, checked_keywords
 
 Column = str | int
 """A column's name, or its number counting from 1."""
@@ -52,10 +52,12 @@ class Dataset:
 
     def stamps(self, record: int = 0) -> list[Any]:
         """A record's time stamps as the file has them. Empty if it has none."""
-        stamps = self.timeline.stamps if self.timeline else None
+        if self.timeline is None:
+            return []
+        stamps, rows = self.timeline.stamps, self.rows[record]
         if isinstance(stamps, np.ndarray):
-            return stamps[self.rows[record]].tolist()
-        return [stamps[row].strip() for row in self.rows[record].tolist()] if stamps else []
+            return stamps[rows].tolist()
+        return [stamps[row].strip() for row in rows.tolist()]
 
     def __repr__(self) -> str:
         return (
@@ -64,6 +66,7 @@ class Dataset:
         )
 
 
+@checked_keywords
 def read_data(
     path: str | os.PathLike[str],
     inputs: Column | Sequence[Column] = (),
@@ -127,14 +130,6 @@ def by_model(table: Table, inputs: Sequence[str], outputs: Sequence[str]) -> dic
     )
 
 
-def require(table: Table, found: dict[str, int], names: Sequence[str], option: str) -> list[int]:
-    """The positions of columns that a command can't do without."""
-    for name in (name for name in names if name not in found):
-        remedy = f"Say which column(s) hold {', '.join(names)} with {option}, by name or number."
-        raise table.absent(name, remedy)
-    return [found[name] for name in names]
-
-
 def select(
     table: Table,
     inputs: list[int],
@@ -145,10 +140,11 @@ def select(
 ) -> Dataset:
     """Take inputs and outputs by position. No `reserved` column is taken for time or an id."""
     used = [*inputs, *outputs]
-    for column in set(inputs) & set(outputs):
+    if both := set(inputs) & set(outputs):
         raise DataError(
-            f"{table.source}: column {table.name(column)!r} is both an input and an output, so the "
-            "model would be given its answer. A series that depends on its own past needs no input."
+            f"{table.source}: column {table.name(min(both))!r} is both an input and an output, so "
+            "the model would be given its answer. A series that depends on its own past needs no "
+            "input."
         )
     named = table.find([name for name in (time, record) if name is not None and name is not False])
     length = _common_length(table, [*used, *named] or [0])
@@ -162,7 +158,8 @@ def select(
     if timeline is None:
         _check_gaps(table, records)
 
-    u, y = _matrix(table, inputs, length, False), _matrix(table, outputs, length, True)
+    u = _matrix(table, inputs, length, allow_missing=False)
+    y = _matrix(table, outputs, length, allow_missing=True)
     return Dataset(
         input_columns=tuple(map(table.name, inputs)),
         output_columns=tuple(map(table.name, outputs)),
@@ -179,7 +176,8 @@ def _common_length(table: Table, columns: list[int]) -> int:
     lengths = {table.name(column): len(table.columns[column]) for column in columns}
     if len(set(lengths.values())) > 1:
         raise DataError(f"{table.source}: the columns differ in length: {lengths}. Trim them.")
-    if not (length := lengths.popitem()[1]):
+    length = max(lengths.values())
+    if not length:
         raise DataError(f"{table.source}: there are no rows of numbers. Export it again.")
     return length
 
@@ -188,10 +186,11 @@ def _matrix(table: Table, columns: list[int], length: int, allow_missing: bool) 
     matrix = np.empty((length, len(columns)))
     for position, column in enumerate(columns):
         matrix[:, position] = values = table.numbers(column)
-        for row in np.flatnonzero(np.isinf(values))[:1]:
+        infinite = np.flatnonzero(np.isinf(values))
+        if infinite.size:
             raise DataError(
-                f"{table.place(row, column)}: the value is infinite. Give a number, or leave an "
-                "output's cell empty if it wasn't measured."
+                f"{table.place(infinite[0], column)}: the value is infinite. Give a number, or "
+                "leave an output's cell empty if it wasn't measured."
             )
         missing = np.flatnonzero(np.isnan(values))
         if missing.size == length:
@@ -211,14 +210,15 @@ def _check_gaps(table: Table, records: list[np.ndarray]) -> None:
         return
     gaps = np.array(table.gaps)
     for rows in records:
-        for line in gaps[(table.lines[rows[0]] < gaps) & (gaps < table.lines[rows[-1]])][:1]:
+        inside = gaps[(table.lines[rows[0]] < gaps) & (gaps < table.lines[rows[-1]])]
+        if inside.size:
             message = (
-                f"{table.source}:{line}: this row is empty, and may be a missing sample or only "
-                "a blank row. Write NaN in it if it is a sample, and delete it if not."
+                f"{table.source}:{inside[0]}: this row is empty, and may be a missing sample or "
+                "only a blank row. Write NaN in it if it is a sample, and delete it if not."
             )
             if not table.spaced or len(table.columns) == 1:
                 raise DataError(message)
-            warnings.warn(f"{message} It is taken as a blank row.", stacklevel=4)
+            warnings.warn(f"{message} It is taken as a blank row.", stacklevel=5)
 
 
 def _id(table: Table, row: int, column: int) -> str:
@@ -226,7 +226,9 @@ def _id(table: Table, row: int, column: int) -> str:
 
 
 def _listed(columns: Column | Sequence[Column] | None) -> list[Column]:
-    return [columns] if isinstance(columns, str | int) else [] if columns is None else list(columns)
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str | int) else list(columns)
 
 
 def _one_or_all(records: list[np.ndarray]) -> Any:

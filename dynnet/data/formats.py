@@ -32,9 +32,10 @@ def read_tables(path: Path, sheet: str | None, decimal: str | None) -> list[Tabl
     except Exception as error:  # Each library has its own errors for a damaged file.
         if isinstance(error, OSError) and error.strerror:
             raise DataError(f"{path}: {error.strerror}. Check the file's name.") from None
+        cause = str(error).partition("\n")[0].rstrip(".")
         raise DataError(
-            f"{path}: this can't be read as a {suffix or 'text'} file: "
-            f"{str(error).partition(chr(10))[0].rstrip('.')}. Check its suffix, or save it again."
+            f"{path}: this can't be read as a {suffix or 'text'} file: {cause}. "
+            "Check its suffix, or save it again."
         ) from error
 
 
@@ -53,13 +54,13 @@ def _read_workbook(path: Path, sheet: str | None, decimal: str | None) -> list[T
         page = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = [[_cell_text(cell) for cell in row] for row in page.to_python()]
         first = page.start[0] + 1 if page.start else 1
+        lines = range(first, first + len(rows))
         try:
-            layout = replace(find_layout(rows, source), decimal=decimal)
+            layout = replace(find_layout(rows, lines, source), decimal=decimal)
         except DataError as fault:
             faults.append(fault)
             continue
-        table = tabulate(rows, range(first, first + len(rows)), layout, source)
-        tables.append(replace(table, spaced=True))
+        tables.append(replace(tabulate(rows, lines, layout, source), spaced=True))
     if not tables:
         raise faults[0]
     return tables
@@ -68,7 +69,8 @@ def _read_workbook(path: Path, sheet: str | None, decimal: str | None) -> list[T
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
-        return text + "0" if text[-4:-3] == "." and "e" not in text else text  # 1.234 isn't 1234.
+        # A fourth decimal keeps 1.234 from being read as 1234.
+        return text + "0" if text[-4:-3] == "." and "e" not in text else text
     return str(cell.total_seconds() if isinstance(cell, datetime.timedelta) else cell)
 
 
@@ -123,15 +125,14 @@ def _from_variables(path: Path, variables: Mapping[str, np.ndarray]) -> Table:
     for name, array in variables.items():
         if array.dtype.names:
             columns |= {field: _column(array[field]) for field in array.dtype.names}
-        elif array.ndim > 2 or (array.ndim == 2 and array.shape[1] > max(100, 10 * len(array))):
-            if len(variables) == 1:
-                raise DataError(
-                    f"{path}: the array has shape {array.shape}. Save one of shape (time, columns)."
-                )
-        else:
+        elif _has_time_first(array):
             matrix = array[:, None] if array.ndim == 1 else array
             names = numbered(name, matrix.shape[1])
             columns |= {name: _column(matrix[:, n]) for n, name in enumerate(names)}
+        elif len(variables) == 1:
+            raise DataError(
+                f"{path}: the array has shape {array.shape}. Save one of shape (time, columns)."
+            )
     if not columns:
         raise DataError(f"{path}: it holds no vectors or matrices. Save the signals as those.")
     headers = [list(columns), [name.rpartition(".")[2] for name in columns]]
@@ -140,15 +141,19 @@ def _from_variables(path: Path, variables: Mapping[str, np.ndarray]) -> Table:
     return Table(str(path), list(columns.values()), [] if unnamed else headers, positional=lone)
 
 
+def _has_time_first(array: np.ndarray) -> bool:
+    """Whether an array is a vector, or a matrix that isn't so wide as to look transposed."""
+    return array.ndim == 1 or (array.ndim == 2 and array.shape[1] <= max(100, 10 * len(array)))
+
+
 def _column(array: np.ndarray) -> Any:
-    if array.dtype.kind not in "biuf":
-        return [
-            "" if cell is None else str(cell)
-            for cell in (array.astype(str) if array.dtype.kind in "SM" else array).tolist()
-        ]
-    return (
-        np.ma.filled(array.astype(float), np.nan) if np.ma.is_masked(array) else np.asarray(array)
-    )
+    """Real numbers as an array, with NaN where they are masked. Anything else as text."""
+    if array.dtype.kind in "biuf":
+        masked = np.ma.is_masked(array)
+        return np.ma.filled(array.astype(float), np.nan) if masked else np.asarray(array)
+    if array.dtype.kind in "SM":  # Bytes and dates.
+        array = array.astype(str)
+    return ["" if cell is None else str(cell) for cell in array.tolist()]
 
 
 _READERS: dict[str, Callable[[Path], Table]] = {

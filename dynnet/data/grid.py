@@ -13,11 +13,18 @@ from dynnet.errors import DataError
 
 HEAD_ROWS = 1000
 """The table must start within this many rows."""
+INNER_ROWS = 50
+"""Its shape is learnt from this many rows, well below any title."""
+
+_MOST_HEADER_ROWS = 4
+_MOST_TITLE_ROWS_OF_FIGURES = 2  # Such as a date and a time of day.
 
 Row = list[str]
 _COMMENT = re.compile(r"\s*(#|%|//)")
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|summe|mean|average)\W*", re.IGNORECASE)
+# A cell that starts as a number does, and holds neither a word nor a unit such as 1/s.
 _GARBLED = re.compile(r"(?!.*[^\W\d]{3})[-+]?\d[^/]*")
+_NUMBER_IN_TEXT = re.compile(r"([a-z]+\.? |\W)?-?\d+[.,]\d+ ?\w{0,3}")  # "ca. 1.5", or "1.5 V".
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
@@ -30,14 +37,24 @@ class Layout:
     headers: list[Row]
     figures: list[int]
     decimal: str | None
+    usual_decimal: str = "."
 
     def table(
         self, source: str, columns: Sequence[Any], lines: Sequence[int], gaps: list[int]
     ) -> Table:
-        return Table(source, columns, self.headers, lines, gaps, self.decimal, not self.headers)
+        return Table(
+            source,
+            columns,
+            self.headers,
+            lines,
+            gaps,
+            self.decimal,
+            self.usual_decimal,
+            positional=not self.headers,
+        )
 
 
-def find_layout(rows: Sequence[Row], source: str) -> Layout:
+def find_layout(rows: Sequence[Row], lines: Sequence[int], source: str) -> Layout:
     """Learn the table's shape from well inside it, then look upward for its names."""
     rows = rows[:HEAD_ROWS]
     inner = _inner_rows(rows)
@@ -57,10 +74,12 @@ def find_layout(rows: Sequence[Row], source: str) -> Layout:
     if not above:
         damaged = (n for n in range(samples[0]) if _is_damaged_sample(rows[n], figures))
         start = next(damaged, samples[0])
+        _refuse_earlier_table(rows[:start], lines, source)
         _refuse_column_numbers(rows[start], inner, source)
         return Layout(start, max(map(filled_width, inner)), [], figures, decimal)
 
-    headers = [_names(rows[n]) for n in reversed(above[-4:])]
+    _refuse_earlier_table(rows[: above[-1]], lines, source)
+    headers = [_names(rows[n]) for n in reversed(above[-_MOST_HEADER_ROWS:])]
     width = max(map(len, headers))
     headers = [header + [""] * (width - len(header)) for header in headers]
     headers.sort(key=_count_names, reverse=True)
@@ -75,7 +94,7 @@ def _inner_rows(rows: Sequence[Row]) -> list[Row]:
             inner.append(row)
         elif len(inner) > 1 and any(map(str.strip, row)):
             break
-        if len(inner) == 50:
+        if len(inner) == INNER_ROWS:
             break
     return inner
 
@@ -83,7 +102,10 @@ def _inner_rows(rows: Sequence[Row]) -> list[Row]:
 def _header_rows(rows: Sequence[Row], samples: list[int], figures: list[int]) -> list[int]:
     """The rows of names above the first few `samples`."""
     above = [n for n in range(samples[0]) if _is_header(rows[n], figures)]
-    while above[1:] and _is_garbled(_at(figures, rows[above[-1]]), above[-1] - above[-2] == 1):
+    while len(above) > 1:
+        right_below_names = above[-1] == above[-2] + 1
+        if not _is_garbled(_at(figures, rows[above[-1]]), right_below_names):
+            break
         above.pop()
     if above:
         # A remark between the names and the samples is no header, but a header may be a comment.
@@ -111,7 +133,8 @@ def _is_sample(row: Row, figures: list[int]) -> bool:
 
 def _is_header(row: Row, figures: list[int]) -> bool:
     cells = _at(figures, row)
-    named = not all(map(_is_value, cells)) or set(cells) - {""} == {"-"}
+    dashes_for_units = set(cells) - {""} == {"-"}
+    named = dashes_for_units or not all(map(_is_value, cells))
     spans_table = len(row) > min(1, figures[-1])
     return named and spans_table and not any(map(_is_faulty_number, cells))
 
@@ -124,6 +147,7 @@ def tabulate(rows: Sequence[Row], lines: Sequence[int], layout: Layout, source: 
     """The columns below the header. `lines` gives each row's line in the file."""
     body, kept, gaps = [], [], []
     for row, line in zip(rows[layout.start :], lines[layout.start :], strict=True):
+        # Nearly every row passes this one quick test.
         if len(row) != layout.width or row[0].lstrip()[:1] in "#%/":
             if not any(map(str.strip, row)):
                 if len(row) > 1 or layout.width == 1:
@@ -135,7 +159,7 @@ def tabulate(rows: Sequence[Row], lines: Sequence[int], layout: Layout, source: 
         body.append(row)
         kept.append(line)
 
-    if body and is_total(body[-1]):
+    if body and is_total(body[-1], body[0]):
         raise DataError(f"{source}:{kept[-1]}: this row is a total, not a sample. Delete it.")
     if len(kept) > 2 and gaps[: len(kept)] == [line - 1 for line in kept]:
         gaps = []  # The file is double-spaced.
@@ -144,8 +168,9 @@ def tabulate(rows: Sequence[Row], lines: Sequence[int], layout: Layout, source: 
     return layout.table(source, columns, kept, gaps)
 
 
-def is_total(row: Row) -> bool:
-    return any(map(_SUMMARY.fullmatch, row))
+def is_total(row: Row, first_row: Row) -> bool:
+    """Whether a row is labelled as a total. A label that the first sample has too is a setting."""
+    return any(_SUMMARY.fullmatch(cell) and cell not in first_row for cell in row)
 
 
 def _check_width(row: Row, layout: Layout, place: str) -> None:
@@ -156,6 +181,20 @@ def _check_width(row: Row, layout: Layout, place: str) -> None:
             f"column(s); it starts with {row[0][:40]!r}. Give each row one cell for each column "
             "name, or delete it if it isn't a sample."
         )
+
+
+def _refuse_earlier_table(title: Sequence[Row], lines: Sequence[int], source: str) -> None:
+    """The samples of a table with other columns must not be passed over as part of a title."""
+    run: list[int] = []
+    for row, line in zip(title, lines, strict=False):
+        cells = [cell for cell in row if cell.strip()]
+        if cells:
+            run = [*run, line] if is_figure(cells[0]) and not _is_comment(row) else []
+        if len(run) > _MOST_TITLE_ROWS_OF_FIGURES:
+            raise DataError(
+                f"{source}:{run[0]}: samples start here, but a table with other columns follows "
+                f"by line {lines[len(title)]}. Keep one table, and delete the other."
+            )
 
 
 def _refuse_column_numbers(row: Row, inner: list[Row], source: str) -> None:
@@ -175,9 +214,7 @@ def _is_value(cell: str) -> bool:
 def _is_faulty_number(cell: str) -> bool:
     """Whether a cell is a number, or what is left of one, rather than a name."""
     return bool(
-        is_number(cell)
-        or _SPREADSHEET_ERROR.fullmatch(cell)
-        or re.fullmatch(r"([a-z]+\.? |\W)?-?\d+[.,]\d+ ?\w{0,3}", cell)
+        is_number(cell) or _SPREADSHEET_ERROR.fullmatch(cell) or _NUMBER_IN_TEXT.fullmatch(cell)
     )
 
 
@@ -189,9 +226,10 @@ def _is_damaged_sample(row: Row, figures: list[int]) -> bool:
 
 
 def _is_comment(row: Row) -> bool:
-    return bool(row and _COMMENT.match(row[0]) and not re.match(r"#\d", row[0])) and (
-        not _SPREADSHEET_ERROR.fullmatch(row[0].strip())
-    )
+    if not row or not _COMMENT.match(row[0]):
+        return False
+    is_numbered = re.match(r"#\d", row[0])
+    return not is_numbered and not _SPREADSHEET_ERROR.fullmatch(row[0].strip())
 
 
 def _names(row: Row) -> Row:

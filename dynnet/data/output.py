@@ -36,6 +36,7 @@ def _numbers(numbers: Sequence[float]) -> list[str]:
 def _labels(labels: Sequence[Any]) -> list[str]:
     if not isinstance(labels[0], str):
         return [number.removesuffix(".0") for number in _numbers(labels)]
+    # One match over the whole column shows that no label needs quoting, as is usual.
     if re.fullmatch(r"(\0\w[\w .:/+-]*)*+", "\0" + "\0".join(labels)):
         return list(labels)
     return list(map(_cell, labels))

@@ -11,7 +11,7 @@ from dynnet.data.cells import is_missing, is_number
 from dynnet.data.columns import fold
 from dynnet.data.stamps import is_date
 from dynnet.data.table import Table
-from dynnet.data.times import Timeline, counts_evenly, read_timeline
+from dynnet.data.times import TELLING_ROWS, Timeline, counts_evenly, read_timeline
 from dynnet.errors import DataError
 
 _UNIT = r"([ _/]?(s|secs?|seconds|ms|millis|us|ns|min|minutes|h|hours|days|utc))?"
@@ -27,6 +27,7 @@ _RECORD = re.compile(
     r"(record|run|sequence|experiment|trial|batch|episode|series)([ _-]?(id|no|number))?"
     r"|(unique_)?id"
 )
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 
 
 def find_records(
@@ -38,15 +39,16 @@ def find_records(
         cells = table.columns[column]
         ids = cells if isinstance(cells, np.ndarray) else np.strings.strip(np.array(cells))
         distinct, first_rows, codes = np.unique(ids, return_index=True, return_inverse=True)
-        fractional = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", str(id)) for id in distinct[:99])
+        fractional = any(_FRACTION.fullmatch(str(id)) for id in distinct[:99])
         if named is None and (fractional or not 1 < len(distinct) <= len(ids) / 2):
             continue  # It is a measurement, a constant, or the number of each row.
 
-        for row in (row for row in first_rows if is_missing(table.text(row, column))):
-            raise DataError(
-                f"{table.place(row, column)}: the record's id is missing. Give one on every row, "
-                "or use --record none if the column doesn't tell records apart."
-            )
+        for row in first_rows:
+            if is_missing(table.text(row, column)):
+                raise DataError(
+                    f"{table.place(row, column)}: the record's id is missing. Give one on every "
+                    "row, or use --record none if the column doesn't tell records apart."
+                )
         starts = np.flatnonzero(np.diff(codes)) + 1
         if named is None and len(starts) >= len(distinct):
             row = int(starts[first_rows[codes[starts]] < starts][0])
@@ -71,22 +73,24 @@ def find_timeline(
     if joined := _date_and_clock(table, dated):
         return read_timeline(joined, 0, records)
 
+    longest = max(records, key=len)  # Time may start again in each record.
     called_time = _called(table, free, _TIME)
     exactly_t = [c for c in free if any(row[c].strip() == "t" for row in table.spellings())]
     # A date that stays the same for many rows only labels them, if another column times them.
-    moving = [c for c in dated if _share_distinct(table, c) > 0.5]
-    for column in [c for c in called_time if c not in dated or c in moving] + exactly_t + moving:
-        return read_timeline(table, column, records)
+    moving = [c for c in dated if _share_distinct(table, c, longest) > 0.5]
+    certain = [c for c in called_time if c not in dated or c in moving] + exactly_t + moving
+    if certain:
+        return read_timeline(table, certain[0], records)
     if joined := _calendar_fields(table, free):
         return read_timeline(joined, 0, records)
 
     unnamed_first = [0] if 0 in free and (table.positional or table.name(0) == "column1") else []
-    running_on = [c for c in _called(table, free, _CYCLIC) if _share_distinct(table, c) > 0.9]
+    cyclic = _called(table, free, _CYCLIC)
+    running_on = [c for c in cyclic if _share_distinct(table, c, longest) > 0.9]
     perhaps = _called(table, free, _PERHAPS_TIME) + running_on + unnamed_first
     changing = [c for c in called_time if table.text(0, c) != table.text(-1, c)]
-    for column in [c for c in perhaps if counts_evenly(table, c)] + changing:
-        return read_timeline(table, column, records)
-    return None
+    likely = [c for c in perhaps if counts_evenly(table, c)] + changing
+    return read_timeline(table, likely[0], records) if likely else None
 
 
 def _called(table: Table, free: Collection[int], names: re.Pattern[str]) -> list[int]:
@@ -94,16 +98,16 @@ def _called(table: Table, free: Collection[int], names: re.Pattern[str]) -> list
     return [c for c in free if any(row[c] and names.fullmatch(fold(row[c])) for row in spellings)]
 
 
-def _share_distinct(table: Table, column: int) -> float:
-    cells = table.columns[column][:500]
+def _share_distinct(table: Table, column: int, rows: np.ndarray) -> float:
+    cells = [table.columns[column][row] for row in rows[:TELLING_ROWS]]
     return len(set(cells)) / len(cells)
 
 
 def _date_and_clock(table: Table, dated: list[int]) -> Table | None:
     """One column of stamps, from a date and a time of day that were logged side by side."""
     for day, clock in permutations(dated, 2):
-        first = f"{table.text(0, day)}\n{table.text(0, clock)}"
-        if abs(day - clock) == 1 and re.match(r"[^:]*\n\d+:", first):
+        adjacent = abs(day - clock) == 1
+        if adjacent and ":" not in table.text(0, day) and re.match(r"\d+:", table.text(0, clock)):
             pairs = zip(table.columns[day], table.columns[clock], strict=True)
             return _stamped(table, [day, clock], [f"{a.strip()} {b.strip()}" for a, b in pairs])
     return None

@@ -17,6 +17,7 @@ from dynnet.errors import DataError
 
 MONTHS = " month(s)"
 
+_DAY = 24 * 60 * 60
 _DAYS = [
     *(order.replace("/", mark) for mark in "/.-" for order in ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y")),
     *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y"),
@@ -29,7 +30,9 @@ _PATTERNS = [
     *_MONTH_PATTERNS,
     *_CLOCKS,
     *(f"{day} {clock}" for day in _DAYS for clock in _CLOCKS),
+    "%Y-%m-%d %H:%M:%S UTC",
 ]
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?(\.0)?")  # 202401, or 20240131.
 _DURATION = re.compile(r"(\d+ days?,? )?(\d+:){0,2}\d+(\.\d+)?( ?s| sec)?")
 _ISO, _QUARTERS = "ISO 8601", "2024Q1"
 
@@ -47,7 +50,9 @@ class Scale:
 
     def steps(self, rows: np.ndarray) -> np.ndarray:
         steps = np.diff(self.positions[rows])
-        return steps % 86400 if self.wraps else steps
+        if self.wraps:  # A short step back is no midnight: the rows are out of order.
+            return np.where(steps <= -_DAY / 2, steps + _DAY, steps)
+        return steps
 
 
 def read_scales(table: Table, column: int) -> list[Scale]:
@@ -55,9 +60,9 @@ def read_scales(table: Table, column: int) -> list[Scale]:
     first = table.text(0, column)
     if is_number(first) or is_missing(first):
         numbers = table.numbers(column)
-        if not re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?(\.0)?", first):
+        if not _COMPACT_DATE.fullmatch(first):
             return [_number_scale(numbers)]
-        dates, _ = _date_scales([f"{number:.15g}" for number in numbers])  # Such as 20240131.
+        dates, _ = _date_scales([f"{number:.15g}" for number in numbers])
         return dates or [_number_scale(numbers)]
 
     cells = [cell.strip() for cell in table.columns[column]]
@@ -65,10 +70,10 @@ def read_scales(table: Table, column: int) -> list[Scale]:
     if not scales and all(map(_DURATION.fullmatch, cells)):
         return [_number_scale(np.array([_seconds(cell) for cell in cells]))]
     if not scales:
+        like = f" like {first!r}" if row else ""
         raise DataError(
-            f"{table.place(row, column)}: {table.text(row, column)[:60]!r} is not a time stamp"
-            f"{f' like {first!r}' if row else ''}. Write times as numbers, or as 2024-01-31 13:45. "
-            "If the column isn't time, use --time none."
+            f"{table.place(row, column)}: {cells[row][:60]!r} is not a time stamp{like}. Write "
+            "times as numbers, or as 2024-01-31 13:45. If the column isn't time, use --time none."
         )
     return scales
 
@@ -82,7 +87,7 @@ def _seconds(duration: str) -> float:
     days, _, clock = duration.removesuffix("ec").rstrip(" s").rpartition(" ")
     fields = reversed(clock.split(":"))
     seconds = sum(float(field) * 60**place for place, field in enumerate(fields))
-    return seconds + 86400 * int(days.partition(" ")[0] or 0)
+    return seconds + _DAY * int(days.partition(" ")[0] or 0)
 
 
 def _number_scale(numbers: np.ndarray) -> Scale:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ class Table:
     lines: Sequence[int] | None = None
     gaps: list[int] = field(default_factory=list)
     decimal: str | None = "."
+    """The decimal mark, if the user or the file's numbers have told it."""
+    usual_decimal: str = "."
     positional: bool = False
     """Whether the file's author gave the columns no names, so that their order is all there is."""
     spaced: bool = False
@@ -81,7 +84,8 @@ class Table:
         cells = self.columns[column]
         if isinstance(cells, np.ndarray):
             return cells.astype(np.float64, copy=False)
-        return read_numbers(cells, self.decimal, lambda row: self.place(row, column))
+        place = partial(self.place, column=column)
+        return read_numbers(cells, self.decimal, self.usual_decimal, place)
 
     def text(self, row: int, column: int) -> str:
         return str(self.columns[column][row]).strip()

@@ -1,7 +1,8 @@
 """Tables in text files: CSV, TSV and columns between spaces.
 
-The layout comes from the first rows, and not from DuckDB's sniffer, which takes a damaged row
-for the end of a title and passes over every sample above it. DuckDB then parses large files.
+DuckDB parses large files, but its sniffer isn't asked for the layout. It splits rows such as
+1,5;2,5 at their commas, and where rows get wider part of the way down, it silently drops all the
+samples above as a title.
 """
 
 import csv
@@ -13,14 +14,16 @@ from itertools import islice
 from pathlib import Path
 
 from dynnet.data.bulk import read_regular
-from dynnet.data.cells import ambiguous_mark, decimal_marks, is_number
-from dynnet.data.grid import HEAD_ROWS, Layout, Row, filled_width, find_layout, tabulate
+from dynnet.data.cells import is_number
+from dynnet.data.grid import HEAD_ROWS, INNER_ROWS, Row, filled_width, find_layout, tabulate
 from dynnet.data.table import Table
 from dynnet.errors import DataError
 
 LARGE_BYTES = 2_000_000
 """From about this size on, DuckDB makes up for the time that it takes to start."""
 
+_LONGEST_LINE = 100_000  # The csv module refuses a cell that is much longer.
+_LETTER = re.compile(r"[^\W\deE]")  # An e may be an exponent's.
 # A mark that doesn't occur: a lone column isn't split at all, since its name may have spaces.
 _ONE_COLUMN = "\x1f"
 _DECIMAL_COMMAS = re.compile(r"\s*([-+]?\d+(,\d+)?([eE][-+]?\d+)?(\s+|$))+")
@@ -36,14 +39,12 @@ def read_text(path: Path, decimal: str | None) -> Table:
     head = list(islice(_lines(raw), HEAD_ROWS))
     delimiter = _find_delimiter(head)
     rows, lines = _split(head, delimiter, source)
-    layout = find_layout(rows, source)
-    layout = replace(layout, decimal=decimal or layout.decimal)
-    if delimiter == ";" and layout.decimal is None:
-        layout = replace(layout, decimal=_mark_between_semicolons(rows, lines, layout, source))
+    layout = find_layout(rows, lines, source)
+    usual_decimal = "," if delimiter == ";" else "."
+    layout = replace(layout, decimal=decimal or layout.decimal, usual_decimal=usual_decimal)
 
-    if len(raw) >= LARGE_BYTES and path.is_file():
-        last = raw.count(b"\n", 0, len(raw) - len(raw[-999:]) + len(raw[-999:].rstrip())) + 1
-        body = range(lines[layout.start], last + 1)
+    if len(raw) >= LARGE_BYTES and path.is_file():  # A pipe can't be read a second time.
+        body = range(lines[layout.start], _last_line(raw) + 1)
         if columns := read_regular(path, body, delimiter, layout, rows[layout.start : -1]):
             return layout.table(source, columns, body, [])
     if len(head) == HEAD_ROWS:
@@ -55,16 +56,19 @@ def _lines(raw: bytes) -> Iterable[str]:
     return io.TextIOWrapper(io.BytesIO(raw), encoding="utf-8-sig", errors="backslashreplace")
 
 
+def _last_line(raw: bytes) -> int:
+    """The number of the last line that isn't blank."""
+    tail = raw[-1000:]  # Stripping the whole file would copy it.
+    return raw.count(b"\n") - tail.count(b"\n") + tail.rstrip().count(b"\n") + 1
+
+
 def _find_delimiter(head: list[str]) -> str | None:
     """The mark that sets the most numbers apart. None stands for white space."""
-    inner = [line[:100_000] for line in head if re.search(r"\d", line)]
-    inner = inner[(len(inner) - 1) // 2 :][-50:]
+    with_digits = [line[:_LONGEST_LINE] for line in head if re.search(r"\d", line)]
+    inner = with_digits[(len(with_digits) - 1) // 2 :][-INNER_ROWS:]
     spaces = _ONE_COLUMN if all(len(line.split()) == 1 for line in inner) else None
-    # Rows such as "1,5 2,5" or "1,5" hold decimal commas, unless the header has a comma too.
-    if inner and all(map(_DECIMAL_COMMAS.fullmatch, inner)) and "\t" not in inner[0]:
-        titles = [line for line in head[: head.index(inner[0])] if re.search(r"[^\W\deE]", line)]
-        if " " in inner[0].strip() or (titles and "," not in titles[-1]):
-            return spaces
+    if _commas_are_decimal(inner, head):
+        return spaces
 
     split = {mark: [next(csv.reader([line], delimiter=mark)) for line in inner] for mark in "\t;|,"}
     numbers = {
@@ -72,22 +76,18 @@ def _find_delimiter(head: list[str]) -> str | None:
         for mark, rows in split.items()
     }
     best = max(numbers, key=numbers.__getitem__)
-    if 4 * numbers[best] <= len(inner) or (best == "\t" and _only_aligned(split[best])):
+    only_stray_marks = numbers[best] <= len(inner) / 4
+    if only_stray_marks or (best == "\t" and _only_aligned(split[best])):
         return spaces
     return best
 
 
-def _mark_between_semicolons(rows: list[Row], lines: list[int], layout: Layout, source: str) -> str:
-    """Semicolons go with decimal commas, so 1,234 has decimals there, and 1.234 is in doubt."""
-    body = zip(rows[layout.start :], lines[layout.start :], strict=True)
-    numbers = {cell: line for row, line in body for cell in row if is_number(cell)}
-    if "." in decimal_marks(numbers):
-        return "."
-    if any("," in cell for cell in numbers):
-        return ","
-    for cell in (cell for cell in numbers if "." in cell):
-        raise ambiguous_mark(cell, f"{source}:{numbers[cell]}")
-    return "."
+def _commas_are_decimal(inner: list[str], head: list[str]) -> bool:
+    """Rows such as "1,5 2,5" hold decimal commas, as does "1,5" below a name that has no comma."""
+    if not inner or "\t" in inner[0] or not all(map(_DECIMAL_COMMAS.fullmatch, inner)):
+        return False
+    titles = [line for line in head[: head.index(inner[0])] if _LETTER.search(line)]
+    return " " in inner[0].strip() or (bool(titles) and "," not in titles[-1])
 
 
 def _stands_alone(cell: str) -> bool:
@@ -98,7 +98,8 @@ def _stands_alone(cell: str) -> bool:
 def _only_aligned(rows: list[Row]) -> bool:
     """Whether runs of tabs line the cells up, and don't stand for empty ones."""
     ragged = len(set(map(len, rows))) > 1 and len(set(map(filled_width, rows))) > 1
-    return ragged and len({len(row) - row.count("") for row in rows}) == 1
+    filled_cells = {len(row) - row.count("") for row in rows}
+    return ragged and len(filled_cells) == 1
 
 
 def _split(text: Iterable[str], delimiter: str | None, source: str) -> tuple[list[Row], list[int]]:

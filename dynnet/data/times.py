@@ -13,6 +13,8 @@ from dynnet.errors import DataError
 
 JITTER = 0.1
 """How far a step may be from the usual one, as a share of it. Loggers round their time stamps."""
+TELLING_ROWS = 500
+"""This many rows are enough to tell whether a column is time."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,12 @@ class Timeline:
 
     @property
     def dt(self) -> float | None:
-        """The sample time: in the column's own unit, or in seconds for dates and times of day."""
-        scale, step = self.scales[0]
-        return step if scale.unit != MONTHS and step > 0 else None
+        """The sample time: in the column's own unit, or in seconds for dates and times of day.
+
+        Months have none, and neither have dates whose readings differ in their step.
+        """
+        steps = {step if scale.unit != MONTHS and step > 0 else None for scale, step in self.scales}
+        return steps.pop() if len(steps) == 1 else None
 
     def after(self, row: int, count: int) -> list[str]:
         """The next `count` stamps after a row."""
@@ -74,6 +79,12 @@ def read_timeline(table: Table, column: int, records: list[np.ndarray]) -> Timel
         return Timeline(table.name(column), table.columns[column], even)
 
     _, row, actual, step, unit = min(faults, key=lambda fault: fault[0])
+    raise _step_error(table, column, row, actual, step, unit)
+
+
+def _step_error(
+    table: Table, column: int, row: int, actual: float, step: float, unit: str
+) -> DataError:
     if np.isnan(actual):
         cause = "a time stamp is missing. Fill it in"
     elif actual <= 0:
@@ -86,9 +97,9 @@ def read_timeline(table: Table, column: int, records: list[np.ndarray]) -> Timel
         cause = (
             f"the time step is uneven: {table.text(row, column)} comes {actual:g}{unit} after the "
             f"row before it, where the usual step is {step:g}{unit}. Add the missing rows, with "
-            "their outputs left empty, or resample the data"
+            "their inputs filled in and their outputs left empty, or resample the data"
         )
-    raise DataError(
+    return DataError(
         f"{table.place(row, column)}: {cause}. To take the rows as they are, use --time none."
     )
 
@@ -96,7 +107,7 @@ def read_timeline(table: Table, column: int, records: list[np.ndarray]) -> Timel
 def counts_evenly(table: Table, column: int) -> bool:
     """Whether a column mostly moves in one direction by equal steps, as time does."""
     with suppress(DataError):
-        for scale in read_scales(replace(table, columns=[table.columns[column][:500]]), 0):
+        for scale in read_scales(replace(table, columns=[table.columns[column][:TELLING_ROWS]]), 0):
             steps = np.diff(scale.positions)
             step = np.quantile(steps, 0.5, method="lower") if len(steps) > 1 else 0
             if step and np.mean(np.abs(steps - step) <= JITTER * abs(step)) > 0.6:
