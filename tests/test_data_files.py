@@ -271,6 +271,9 @@ def test_a_workbook(tmp_path):
         sheet.append(row)
     for n, row in enumerate(zip([1.234, *U[1:]], Y, strict=True)):
         sheet.append([datetime.datetime(2024, 1, 1, 22) + datetime.timedelta(hours=n), *row])
+    summary = book.create_sheet("summary")
+    for row in [["figure", "value"], ["Largest", 4.5], ["Mean", 1.7]]:
+        summary.append(row)
     book.save(path := tmp_path / "log.XLSX")
     data = read_data(path, "u", "y", decimal=",")
     assert (data.u[:, 0].tolist(), data.y[:, 0].tolist(), data.dt) == ([1.234, *U[1:]], Y, 3600)

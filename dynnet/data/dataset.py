@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dynnet.data.formats import read_tables
+from dynnet.data.formats import read_table
 from dynnet.data.roles import find_records, find_timeline
 from dynnet.data.table import Table
 from dynnet.data.times import Timeline, counts_evenly
@@ -99,15 +99,8 @@ def open_table(
     """A file's table. In a workbook, that is the one sheet that has the wanted columns."""
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal is {decimal!r}. Give '.' or ','.")
-    tables = read_tables(Path(path).expanduser(), sheet, decimal)
     names = {name for name in wanted if isinstance(name, str) and not name.isdecimal()}
-    fitting = [table for table in tables if len(table.match(list(names))) == len(names)]
-    if len(fitting) > 1:
-        raise DataError(
-            f"{' and '.join(table.source for table in fitting[:3])} each have the columns. "
-            "Choose one with --sheet."
-        )
-    return (fitting or tables)[0]
+    return read_table(Path(path).expanduser(), names, sheet, decimal)
 
 
 def by_model(table: Table, inputs: Sequence[str], outputs: Sequence[str]) -> dict[str, int]:

@@ -1,9 +1,7 @@
-"""Each kind of data file, read through its own library into tables."""
+"""Each kind of data file, read through its own library into a table."""
 
-import datetime
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +9,24 @@ import numpy as np
 
 from dynnet.data.bulk import connect, literal_path
 from dynnet.data.columns import numbered
-from dynnet.data.grid import find_layout, tabulate
 from dynnet.data.table import Table
 from dynnet.data.text import read_text
+from dynnet.data.workbooks import read_workbook
 from dynnet.errors import DataError
 
 
-def read_tables(path: Path, sheet: str | None, decimal: str | None) -> list[Table]:
-    """The tables in a file: one, except in a workbook. Any suffix that isn't known means text."""
+def read_table(
+    path: Path, wanted: Collection[str], sheet: str | None, decimal: str | None
+) -> Table:
+    """A file's table, read by its suffix. Any suffix that isn't known means text."""
     suffix = path.suffix.casefold()
     try:
         if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
-            return _read_workbook(path, sheet, decimal)
+            return read_workbook(path, wanted, sheet, decimal)
         if suffix not in _READERS:
-            return [read_text(path, decimal)]
+            return read_text(path, decimal)
         path.open("rb").close()  # So that a missing file reads the same in every format.
-        return [_READERS[suffix](path)]
+        return _READERS[suffix](path)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
@@ -37,41 +37,6 @@ def read_tables(path: Path, sheet: str | None, decimal: str | None) -> list[Tabl
             f"{path}: this can't be read as a {suffix or 'text'} file: {cause}. "
             "Check its suffix, or save it again."
         ) from error
-
-
-def _read_workbook(path: Path, sheet: str | None, decimal: str | None) -> list[Table]:
-    from python_calamine import CalamineWorkbook
-
-    with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
-    names = [name for name in book.sheet_names if name.casefold() == (sheet or name).casefold()]
-    if not names:
-        raise DataError(f"{path}: there is no sheet {sheet!r}. Choose from {book.sheet_names}.")
-
-    tables, faults = [], []
-    for name in names:
-        source = f"{path}[{name}]" if len(book.sheet_names) > 1 else str(path)
-        page = book.get_sheet_by_name(name, load_merged_cells=False)
-        rows = [[_cell_text(cell) for cell in row] for row in page.to_python()]
-        first = page.start[0] + 1 if page.start else 1
-        lines = range(first, first + len(rows))
-        try:
-            layout = replace(find_layout(rows, lines, source), decimal=decimal)
-        except DataError as fault:
-            faults.append(fault)
-            continue
-        tables.append(replace(tabulate(rows, lines, layout, source), spaced=True))
-    if not tables:
-        raise faults[0]
-    return tables
-
-
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0")
-        # A fourth decimal keeps 1.234 from being read as 1234.
-        return text + "0" if text[-4:-3] == "." and "e" not in text else text
-    return str(cell.total_seconds() if isinstance(cell, datetime.timedelta) else cell)
 
 
 def _read_parquet(path: Path) -> Table:

@@ -86,6 +86,10 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], source: str) -> Layou
     return Layout(above[-1] + 1, width, headers, figures, decimal)
 
 
+def has_figures(rows: Sequence[Row]) -> bool:
+    return bool(_inner_rows(rows[:HEAD_ROWS]))
+
+
 def _inner_rows(rows: Sequence[Row]) -> list[Row]:
     """Some rows with figures in them, from far enough down to be past any title."""
     inner: list[Row] = []
