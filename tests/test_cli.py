@@ -31,6 +31,7 @@ layers: {y: {size: 1, bias: false, initial: 8}}
 weights: [{from: y, to: y, delays: 1, values: [0.5]}]
 outputs: [y]
 """
+MODELS = Path(__file__).parent.parent / "models"
 PROCESS = [sys.executable, "-m", "dynnet"]
 posix_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices and signals")
 
@@ -57,7 +58,8 @@ def run(command, status=0):
 
 def table(command):
     run(f"{command} -o out.csv")
-    return pd.read_csv("out.csv", float_precision="round_trip")
+    # pandas' own parser may round a number's last digit.
+    return pd.DataFrame(np.genfromtxt("out.csv", delimiter=",", names=True))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -86,6 +88,8 @@ def test_check_prints_the_structure_and_reads_the_data():
 def test_check_reports_on_a_reservoir(log):
     run("new esn --units 20 --feedback -o esn.yaml")
     assert str(dn.echo_state(dn.load("esn.yaml"), log, log)) in run("check esn.yaml log.csv").stdout
+    [reservoir] = dn.echo_state(dn.load("esn.yaml", seed=4)).reservoirs
+    assert str(reservoir) in run("check esn.yaml --seed 4").stdout
 
 
 def test_simulate_carries_time_and_keeps_every_digit(log):
@@ -280,7 +284,11 @@ def test_ctrl_c_saves_the_best_model_so_far(log):
 
 @pytest.mark.parametrize(
     ("arguments", "unloaded"),
-    [(["--help"], ["numpy", "pydantic"]), (["check", "lag.yaml"], ["llvmlite", "scipy", "duckdb"])],
+    [
+        (["--help"], ["numpy", "pydantic"]),
+        (["check", "lag.yaml"], ["llvmlite", "scipy", "duckdb"]),
+        (["check", str(MODELS / "esn.yaml")], ["llvmlite", "scipy", "duckdb"]),
+    ],
 )
 def test_quick_commands_load_little(arguments, unloaded):
     command = [sys.executable, "-X", "importtime", "-m", "dynnet", *arguments]

@@ -25,35 +25,48 @@ if TYPE_CHECKING:
 def check(reader: Reader, model: Path, data: Path | None, gradients: bool, seed: int) -> None:
     """Validate a model, and print its orders and equations.
 
-    With DATA, also check that the model can read its inputs there. A reservoir's echo state
-    property is reported, and its forgetting time measured: on DATA, if that is given.
+    With DATA, also check that the model can read its inputs there. A reservoir's conditions for
+    the echo state property are reported, and its forgetting time on DATA.
     """
     from dynnet.model.equations import equations
     from dynnet.model.files import read_spec
     from dynnet.model.structure import Structure
 
     spec = read_spec(model)
-    structure = Structure(spec)
-    console.say(f"{model} is valid.\n\n{_outline(spec, structure)}\n\n{equations(spec)}")
-    has_reservoir = _has_reservoir(spec)
-    if not (data or gradients or has_reservoir):
-        return
-
-    net = dn.Network(spec, seed=seed)
-    forced = bool(reader.outputs or (has_reservoir and structure.fed_back_outputs))
-    dataset = reader.read(data, net, with_outputs=forced) if data else None
-    if dataset:
-        rows = sum(map(len, dataset.rows))
-        step = f", sampled every {dataset.dt:g}" if dataset.dt else ""
-        console.say(f"\n{data} has {rows:,} rows in {len(dataset.rows):,} record(s){step}.")
-    if has_reservoir:
-        u, y = (dataset.u, dataset.y) if dataset else (None, None)
-        console.say(f"\n{dn.echo_state(net, u, y)}")
+    console.say(f"{model} is valid.\n\n{_outline(spec, Structure(spec))}\n\n{equations(spec)}")
+    if data:
+        _check_on_data(reader, data, dn.Network(spec, seed=seed))
+    else:
+        _check_reservoirs(spec, seed)
     if gradients:
-        comparison = dn.check_gradients(net, seed=seed)
+        comparison = dn.check_gradients(dn.Network(spec, seed=seed), seed=seed)
         console.say(f"\n{comparison}")
         if not comparison.ok:
             click.get_current_context().exit(1)
+
+
+def _check_on_data(reader: Reader, path: Path, net: "dn.Network") -> None:
+    from dynnet.evaluation.spectra import reservoir_weights
+
+    has_reservoir = bool(reservoir_weights(net.spec))
+    forced = has_reservoir and net.structure.fed_back_outputs
+    data = reader.read(path, net, with_outputs=bool(reader.outputs or forced))
+    rows = sum(map(len, data.rows))
+    step = f", sampled every {data.dt:g}" if data.dt else ""
+    console.say(f"\n{path} has {rows:,} rows in {len(data.rows):,} record(s){step}.")
+    if has_reservoir:
+        console.say(f"\n{dn.echo_state(net, data.u, data.y)}")
+
+
+def _check_reservoirs(spec: "ModelSpec", seed: int) -> None:
+    """Nothing is run here, so the engine isn't loaded."""
+    from dynnet.evaluation.spectra import reservoir_weights, reservoirs
+
+    if reservoir_weights(spec):
+        from dynnet.network.initial_values import draw_values
+
+        conditions = "\n".join(map(str, reservoirs(draw_values(spec, seed))))
+        console.say(f"\n{conditions}\nForgetting time: give a data file to measure it.")
 
 
 def _outline(spec: "ModelSpec", structure: "Structure") -> str:
@@ -67,14 +80,6 @@ def _outline(spec: "ModelSpec", structure: "Structure") -> str:
         "Longest delay": [str(structure.longest_delay)],
     }
     return "\n".join(f"{key + ':':23}{', '.join(names) or 'none'}" for key, names in facts.items())
-
-
-def _has_reservoir(spec: "ModelSpec") -> bool:
-    if all(weight.trainable or weight.source != weight.target for weight in spec.weights):
-        return False  # Most checks end here, and so never load the engine.
-    from dynnet.evaluation.echo_state import reservoir_weights
-
-    return bool(reservoir_weights(spec))
 
 
 @click.command()

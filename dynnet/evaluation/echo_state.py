@@ -8,35 +8,17 @@ import numpy as np
 from dynnet.data.records import Records, as_pair, as_records
 from dynnet.engine.batch import Batch
 from dynnet.errors import checked_keywords
-from dynnet.model.spec import ModelSpec, WeightSpec
+from dynnet.evaluation.batches import initial_row
+from dynnet.evaluation.spectra import Reservoir, reservoirs
 from dynnet.model.transfers import find_transfer
 from dynnet.network import scaling
 from dynnet.network.network import Network
-from dynnet.network.reservoirs import largest_singular_value, spectral_radius, tap_matrices
 
 FORGOTTEN = 1e-6  # The gap between runs from different starts, which begins at about 1.
 LONGEST_TEST = 5000
 
 _STARTS = 3
 _BLOCK_ROWS = 64
-_SLOPES = {"sigmoid": 0.25} | dict.fromkeys(
-    ("linear", "tanh", "relu", "softplus", "softsign", "clip", "clip01", "sin", "cos", "abs"), 1.0
-)
-
-
-@dataclass(frozen=True)
-class Reservoir:
-    """A layer that feeds itself through a frozen matrix W.
-
-    The two conditions are on W times the steepest slope of the transfer function, and they leave
-    out any loop through other layers. `guaranteed` is None where that slope isn't known.
-    """
-
-    name: str
-    spectral_radius: float
-    largest_singular_value: float
-    guaranteed: bool | None  # The sufficient condition: the largest singular value is below 1.
-    likely: bool  # The heuristic one: the spectral radius of (1 - leak) I + leak W is below 1.
 
 
 @dataclass(frozen=True)
@@ -53,16 +35,7 @@ class EchoState:
     on_data: bool
 
     def __str__(self) -> str:
-        lines = []
-        for one in self.reservoirs:
-            sufficient = {True: "met", False: "not met", None: "unknown"}[one.guaranteed]
-            lines += [
-                f"Layer {one.name!r}:",
-                f"  largest singular value {one.largest_singular_value:.4g}: "
-                f"the sufficient condition for the echo state property is {sufficient}",
-                f"  spectral radius {one.spectral_radius:.4g}: "
-                f"the heuristic condition is {'met' if one.likely else 'not met'}",
-            ]
+        lines = [str(reservoir) for reservoir in self.reservoirs]
         drive = "on this data" if self.on_data else "on white noise"
         if self.forgetting_time is None:
             lines.append(
@@ -91,9 +64,8 @@ def echo_state(net: Network, u: Any = None, y: Any = None) -> EchoState:
         size = LONGEST_TEST, len(net.input_channels.columns)
         inputs = as_records(np.random.default_rng(0).normal(size=size), net.input_channels, "u")
     rows = _longest(inputs)
-    reservoirs = tuple(_reservoir(net.spec, weight) for weight in reservoir_weights(net.spec))
     time = _forgetting_time(*_as_fit_sees(net, rows, outputs))
-    return EchoState(reservoirs, time, len(rows), on_data=u is not None or y is not None)
+    return EchoState(reservoirs(net.spec), time, len(rows), on_data=u is not None or y is not None)
 
 
 def washout(net: Network, u: Records, y: Records | None = None) -> int:
@@ -102,33 +74,6 @@ def washout(net: Network, u: Records, y: Records | None = None) -> int:
     outputs = None if y is None else _longest(y)[:most]
     time = _forgetting_time(*_as_fit_sees(net, _longest(u)[:most], outputs)) if most else 0
     return min(most, LONGEST_TEST) if time is None else time
-
-
-def reservoir_weights(spec: ModelSpec) -> list[WeightSpec]:
-    """The frozen connections of a hidden layer to itself."""
-    return [
-        weight
-        for weight in spec.weights
-        if weight.source == weight.target not in spec.outputs
-        and not weight.trainable
-        and weight.pattern != "identity"
-    ]
-
-
-def _reservoir(spec: ModelSpec, weight: WeightSpec) -> Reservoir:
-    layer = spec.layers[weight.target]
-    matrices = tap_matrices(weight.entries, np.asarray(weight.values), layer.size)
-    radius = sum(map(spectral_radius, matrices))
-    norm = sum(map(largest_singular_value, matrices))
-    slope = _SLOPES.get(layer.transfer) if layer.combine == "sum" else None
-    effective = (slope or 1) * radius
-    if layer.leak < 1 and effective >= 1 and weight.delays == (1,):
-        from scipy.sparse import eye_array
-
-        kept = (1 - layer.leak) * eye_array(layer.size, format="csr")
-        effective = spectral_radius(kept + layer.leak * (slope or 1) * matrices[0])
-    guaranteed = None if slope is None else slope * norm < 1
-    return Reservoir(weight.target, radius, norm, guaranteed, likely=effective < 1)
 
 
 def _longest(records: Records) -> np.ndarray:
@@ -142,9 +87,7 @@ def _as_fit_sees(
     """The network and its data, standardised if some of its values are provisional."""
     spec = net.spec
     if y is None:
-        layers = [spec.layers[name] for name in spec.outputs]
-        resting = [np.broadcast_to(layer.initial or 0.0, layer.size) for layer in layers]
-        y = np.tile(np.concatenate(resting), (len(u), 1))
+        y = np.tile(initial_row(spec, spec.outputs), (len(u), 1))
     if not any(weight.provisional for weight in spec.weights):
         return net, u, y
     units = scaling.standard_units(spec, u, y)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dynnet.data.records import as_pair
-from dynnet.engine.batch import Batch
+from dynnet.errors import checked_keywords
+from dynnet.evaluation.batches import free_run_batch, initial_row
 from dynnet.evaluation.tables import text_table
 from dynnet.network.network import Network
 
@@ -46,6 +46,7 @@ class GradientCheck:
         return f"{text_table(table)}\n{verdict}"
 
 
+@checked_keywords
 def check_gradients(
     network: Network, u: Any = None, y: Any = None, *, seed: int = 0
 ) -> GradientCheck:
@@ -57,9 +58,7 @@ def check_gradients(
     if y is None:
         u, y = _random_record(network, u, rng)
     bptt, rtrl = (network.gradient(u, y, method=method).vector for method in ("bptt", "rtrl"))
-    inputs, targets = as_pair(u, y, network.input_channels, network.output_channels)
-    states = network.start_states(None, inputs)
-    batch = Batch(inputs.values, targets.spans, states, targets=targets.values)
+    batch = free_run_batch(network, u, y)
 
     def slope(direction: np.ndarray, step: float) -> float:
         ahead, behind = (
@@ -88,8 +87,8 @@ def _random_record(network: Network, u: Any, rng: np.random.Generator) -> tuple[
     """Inputs around the network's resting values, unless given, and targets that it misses."""
     spec, rows = network.spec, 20 + 2 * network.structure.longest_delay
     if u is None and spec.inputs:
-        rest = [np.broadcast_to(s.initial or 0.0, s.size) for s in spec.inputs.values()]
-        u = np.concatenate(rest) + rng.standard_normal((rows, len(network.input_channels.columns)))
+        rest = initial_row(spec, spec.inputs)
+        u = rest + rng.standard_normal((rows, len(rest)))
     outputs = network.simulate(u) if spec.inputs else network.simulate(None, steps=rows)
     if isinstance(outputs, list):
         return u, [record + rng.standard_normal(record.shape) for record in outputs]

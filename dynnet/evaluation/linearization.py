@@ -9,6 +9,7 @@ import numpy as np
 from dynnet.data.records import is_finite
 from dynnet.engine.batch import Batch
 from dynnet.errors import DataError, DivergenceError, ModelError, checked_keywords
+from dynnet.evaluation.batches import initial_row
 from dynnet.network.network import Network
 from dynnet.network.state import State
 from dynnet.network.stream import as_row
@@ -115,9 +116,8 @@ class _Balance:
         sizes = {name: net.spec.signal(name).size for name in [*layers, *net.spec.inputs]}
         # `spread` repeats the layers' rows and the inputs into a state vector.
         identity = np.eye(sum(sizes.values()))
-        rows = dict(
-            zip(sizes, np.split(identity, np.cumsum([*sizes.values()], dtype=int)), strict=False)
-        )
+        ends = np.cumsum([*sizes.values()], dtype=int)
+        rows = dict(zip(sizes, np.split(identity, ends), strict=False))
         lines = [np.tile(rows[name], (net.structure.depths[name], 1)) for name in slices]
         self.spread = np.vstack([identity[:0], *lines])
         self.newest = [
@@ -182,8 +182,7 @@ class _Balance:
 def _input_row(net: Network, u: Any) -> np.ndarray:
     if u is not None:
         return np.array(as_row(u, net.input_channels, "u", 0), float, ndmin=1)
-    rows = [np.broadcast_to(one.initial or 0.0, one.size) for one in net.spec.inputs.values()]
-    return np.concatenate([np.empty(0), *rows])
+    return initial_row(net.spec, net.spec.inputs)
 
 
 def _run(

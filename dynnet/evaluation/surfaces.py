@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dynnet.data.records import as_pair
-from dynnet.engine.batch import Batch
 from dynnet.errors import ModelError
+from dynnet.evaluation.batches import free_run_batch
 from dynnet.network.network import Network
 
 Weight = int | tuple[Any, ...]
@@ -32,9 +31,7 @@ def error_over_weights(
     points: int,
 ) -> tuple[Axis, Axis, np.ndarray]:
     """The two axes, and the mean squared error with a row for each value of the second weight."""
-    inputs, targets = as_pair(u, y, network.input_channels, network.output_channels)
-    states = network.start_states(None, inputs)
-    batch = Batch(inputs.values, targets.spans, states, targets=targets.values)
+    batch = free_run_batch(network, u, y)
     parameters = network.parameters.copy()
     axes = []
     for index, weight in enumerate(weights):
@@ -50,7 +47,7 @@ def error_over_weights(
     for row, column in np.ndindex(errors.shape):
         parameters[[across.position, up.position]] = across.values[column], up.values[row]
         errors[row, column] = network.engine.with_parameters(parameters).loss(batch)
-    return across, up, errors / np.sum(~np.isnan(targets.values))
+    return across, up, errors / np.count_nonzero(~np.isnan(np.asarray(batch.targets)))
 
 
 def _locate(network: Network, weight: Weight) -> tuple[str, int]:
