@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +45,16 @@ def test_intervals_cover_what_they_claim(noise, gaps):
         inside.append((forecast.lower[:, 0] <= y[300:]) & (y[300:] <= forecast.upper[:, 0]))
     assert np.mean(inside) == pytest.approx(0.9, abs=0.035)
     assert np.mean(inside, axis=0) == pytest.approx(np.full(6, 0.9), abs=0.065)
+
+
+def test_a_long_forecast_does_not_keep_its_paths():
+    net, (u, y) = arx(*PLANT), record(*PLANT, 1100, 0, process=0.1)
+    dn.forecast(net, u[:100], y[:100], u[100:102])
+    tracemalloc.start()
+    dn.forecast(net, u[:100], y[:100], u[100:])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4e6  # All the paths would take 16 MB.
 
 
 def test_a_short_history_forecasts_only_without_intervals():

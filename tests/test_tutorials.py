@@ -66,6 +66,11 @@ def test_the_pages_on_data_and_commands(monkeypatch):
     follow("cli.md")
 
 
+def test_the_page_on_evaluation():
+    assert follow("evaluation.md")["forecast"].upper.shape == (100, 1)
+    assert "Training stopped" in Path("report.html").read_text(encoding="utf-8")
+
+
 def test_the_demo_comes_near_the_noise():
     Path("build").mkdir()
     run(re.findall(r"\$\(BIN\)/(dynnet .*)", (ROOT / "Makefile").read_text()))

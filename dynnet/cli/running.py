@@ -20,13 +20,16 @@ if TYPE_CHECKING:
     from dynnet.data.futures import Future
 
 _STEPS = click.IntRange(1, 10**9)
+_warm_up_option = options.warm_up(
+    "Start from the state that the first N measured rows leave.  [default: 0]"
+)
 
 
 @click.command()
 @click.argument("model", type=options.EXISTING)
 @click.argument("data", type=options.EXISTING, required=False)
 @options.csv_output
-@options.warm_up("Start from the state that the first N measured rows leave.  [default: 0]")
+@_warm_up_option
 @click.option("--steps", type=_STEPS, metavar="N", help="Rows to run, if there is no DATA.")
 @options.seed
 @options.transfers
@@ -73,7 +76,7 @@ def simulate(
     help="Row t uses the measured outputs up to row t - K.",
     show_default=True,
 )
-@options.warm_up("Start from the state that the first N measured rows leave.  [default: 0]")
+@_warm_up_option
 @options.seed
 @options.transfers
 @data_options

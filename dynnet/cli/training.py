@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -115,7 +115,8 @@ def fit(
     trained.save(output)
     console.say(result)
     console.note(f"Wrote {output}.")
-    _report(report, lambda: dn.evaluate(trained, u, y, warm_up=warm_up), result)
+    if report:
+        _report(report, dn.evaluate(trained, u, y, warm_up=warm_up), result)
 
 
 @click.command()
@@ -166,7 +167,8 @@ def identify(
     result.network.save(output)
     console.say(result)
     console.note(f"Wrote {output}.")
-    _report(report, lambda: dn.evaluate(result.network, u, y), result)
+    if report:
+        _report(report, dn.evaluate(result.network, u, y), result)
 
 
 @click.command()
@@ -201,7 +203,8 @@ def evaluate(
     baseline = gather(train, [reader.read(path, net) for path in train])[:2] if train else None
     score = dn.evaluate(net, u, y, warm_up=warm_up, train=baseline)
     console.say(json.dumps(score.to_dict(), indent=2) if as_json else score)
-    _report(report, lambda: score, None)
+    if report:
+        _report(report, score)
 
 
 def _check_destinations(model: Path | None, report: Path | None, inputs: Sequence[Path]) -> None:
@@ -226,9 +229,8 @@ def _executor(scheduler: str | None) -> AbstractContextManager[Executor | None]:
     return dask_executor(scheduler)
 
 
-def _report(path: Path | None, score: Callable[[], "dn.Score"], result: Any) -> None:
-    if path:
-        from dynnet.report.page import write_report
+def _report(path: Path, score: "dn.Score", result: Any = None) -> None:
+    from dynnet.report.page import write_report
 
-        write_report(path, score(), result=result)
-        console.note(f"Wrote {path}.")
+    write_report(path, score, result=result)
+    console.note(f"Wrote {path}.")

@@ -9,8 +9,14 @@ import numpy as np
 from dynnet.evaluation.residuals import NEGLIGIBLE, ResidualTest, whiteness
 from dynnet.evaluation.trials import Trial, root_mean_square
 
-WORTH_A_LAG = 0.15
 FEWEST_ROWS = 30
+NUDGE = 1e-9  # The relative change in the start by which stability is tried.
+WORTH_A_LAG = 0.15  # A correlation.
+
+# Ratios of one RMSE to another.
+CLEARLY_BETTER = 0.85
+NO_BETTER_THAN_LAST_VALUE = 0.95
+NO_BETTER_THAN_THE_MEAN = 0.97
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,8 @@ def find(trial: Trial, linear_free_run: np.ndarray, tests: list[ResidualTest]) -
     findings += [finding for finding in _no_fit(trial) if finding.output not in explained]
     lags = [finding for test in tests for finding in _missing_lag(trial, test)]
     # What an input's missing lag leaves in the errors makes them follow their own past too.
-    explained = {lag.output for lag in lags if lag.source != lag.output}
-    return findings + [lag for lag in lags if lag.source not in explained]
+    lacking_an_input = {lag.output for lag in lags if lag.source != lag.output}
+    return findings + [lag for lag in lags if lag.source not in lacking_an_input]
 
 
 def _columns(trial: Trial, chosen: np.ndarray) -> Iterator[tuple[int, str]]:
@@ -49,7 +55,7 @@ def _columns(trial: Trial, chosen: np.ndarray) -> Iterator[tuple[int, str]]:
 
 
 def _unstable(trial: Trial) -> Iterator[Finding]:
-    nudged = trial.run(nudge=1e-9)
+    nudged = trial.run(nudge=NUDGE)
     for index, name in enumerate(trial.network.output_channels.columns):
         run = trial.free_run[:, index]
         with np.errstate(invalid="ignore"):
@@ -73,7 +79,7 @@ def _unstable(trial: Trial) -> Iterator[Finding]:
 def _grows_exponentially(trial: Trial, drift: np.ndarray, size: np.ndarray) -> bool:
     """Whether a drift outgrows, for good, the powers of time that integrators would give."""
     scored = trial.age >= trial.warm_up
-    envelope = np.zeros(trial.age.max() + 1 - trial.warm_up)
+    envelope = np.zeros(trial.longest_scored_lag + 1)
     np.maximum.at(envelope, trial.age[scored] - trial.warm_up, drift[scored])
     late = envelope[-(len(envelope) // 4 + 1) :].max()
     envelope = np.maximum.accumulate(envelope)
@@ -81,8 +87,9 @@ def _grows_exponentially(trial: Trial, drift: np.ndarray, size: np.ndarray) -> b
     arrived = 10 + sum(max(weight.delays) for weight in trial.network.spec.weights)
     if len(envelope) <= 2 * arrived:
         return False
-    floor = 1e-9 * np.max(size[scored & (trial.age < trial.warm_up + arrived)])
+    floor = NUDGE * np.max(size[scored & (trial.age < trial.warm_up + arrived)])
     times = np.arange(arrived, (len(envelope) + 1) // 2)
+    # In twice the time, t to the power n grows 2ⁿ-fold: under 20-fold for up to four integrators.
     explodes = np.any(envelope[2 * times] > 20 * np.maximum(envelope[times], floor))
     return bool(explodes and late > 100 * max(envelope[arrived], floor))
 
@@ -92,16 +99,17 @@ def _copies_last_value(trial: Trial) -> Iterator[Finding]:
     model, baseline = trial.rmse(trial.one_step), trial.rmse(last_value)
     # On a slow or noisy plant a good model is no better one step ahead either. What tells it from a
     # copy is that its free run foresees the changes over a longer stretch.
-    stretch = max(1, int(trial.age.max() - trial.warm_up) // 20)
+    stretch = max(1, trial.longest_scored_lag // 20)
     with np.errstate(invalid="ignore"):
         errors = trial.measured - trial.free_run
         unforeseen = root_mean_square(errors - trial.earlier(errors, stretch))
     change = root_mean_square(trial.measured - trial.earlier(trial.measured, stretch))
-    foresees = unforeseen < 0.85 * change
+    foresees = unforeseen < CLEARLY_BETTER * change
     copies = root_mean_square(trial.one_step - last_value) < 0.5 * baseline
     if not trial.network.structure.fed_back_outputs:
         foresees &= ~copies  # The last value came in as an input.
-    for index, name in _columns(trial, (model > 0.95 * baseline) & ~foresees):
+    no_better = model > NO_BETTER_THAN_LAST_VALUE * baseline
+    for index, name in _columns(trial, no_better & ~foresees):
         text = (
             "one step ahead, the model is no better than repeating the last value "
             f"(RMSE {model[index]:.3g} against {baseline[index]:.3g})."
@@ -114,13 +122,14 @@ def _copies_last_value(trial: Trial) -> Iterator[Finding]:
 def _beaten_by_linear(trial: Trial, linear_free_run: np.ndarray) -> Iterator[Finding]:
     model, linear = trial.rmse(trial.free_run), trial.rmse(linear_free_run)
     # Two free runs that both miss differ by luck, as those of a series without inputs soon do.
-    clearly = (linear < 0.85 * model) & (linear < 0.7 * trial.deviation)
+    clearly = (linear < CLEARLY_BETTER * model) & (linear < 0.7 * trial.deviation)
     for index, name in _columns(trial, clearly & (model > NEGLIGIBLE * trial.deviation)):
         with np.errstate(over="ignore"):
             ours, theirs = (
                 (run[:, index] - trial.measured[:, index]) ** 2
                 for run in (trial.free_run, linear_free_run)
             )
+        # One bad stretch may be luck too, so the linear model must win in most of them.
         stretches = np.array_split((ours - theirs)[~np.isnan(ours)], 10)
         if sum(stretch.sum() > 0 for stretch in stretches) >= 7:
             text = (
@@ -132,7 +141,8 @@ def _beaten_by_linear(trial: Trial, linear_free_run: np.ndarray) -> Iterator[Fin
 
 def _no_fit(trial: Trial) -> Iterator[Finding]:
     if trial.network.spec.inputs:
-        for _, name in _columns(trial, trial.rmse(trial.free_run) > 0.97 * trial.deviation):
+        no_better = trial.rmse(trial.free_run) > NO_BETTER_THAN_THE_MEAN * trial.deviation
+        for _, name in _columns(trial, no_better):
             text = "in free run, the model is no better than a constant at the output's mean."
             yield Finding("no_fit", name, text)
 

@@ -1,5 +1,6 @@
 """Forecasts from a measured history, with intervals from the errors that the model made on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -56,18 +57,20 @@ def forecast(
     driven = bool(network.spec.inputs)
     state = network.warm_up(inputs.values if driven else None, targets.values)
     if driven:
-        results = [network.simulate(future, state=state)]
+        values = network.simulate(future, state=state)
     else:
-        results = [network.simulate(None, steps=len(future), state=state)]
+        values = network.simulate(None, steps=len(future), state=state)
+    lower = upper = None
     if level is not None:
         errors = _one_step_errors(network, inputs, targets, level)
         paths = _simulated_paths(network, state, future, errors, np.random.default_rng(seed))
-        results += _interval(paths, level, len(errors))
+        lower, upper = np.stack([_interval(step, level, len(errors)) for step in paths], axis=1)
     columns = network.output_channels.columns
     if hasattr(u_future, "iloc"):
         rows = as_records(u_future.iloc[: len(future)], network.input_channels, "u_future")
-        results = [rows.like(values, columns) for values in results]
-    values, lower, upper = [*results, None, None][:3]
+        values = rows.like(values, columns)
+        if lower is not None and upper is not None:
+            lower, upper = rows.like(lower, columns), rows.like(upper, columns)
     return Forecast(values, lower, upper, level, columns, targets.values)
 
 
@@ -111,8 +114,8 @@ def _one_step_errors(
 
 def _simulated_paths(
     network: Network, state: State, future: np.ndarray, errors: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Futures of shape (steps, paths, outputs), in which each prediction plus an error is fed back.
+) -> Iterator[np.ndarray]:
+    """Each step's (paths, outputs) of futures in which a prediction plus an error is fed back.
 
     Errors are replayed in stretches, so they keep their correlation in time and across outputs.
     One that wasn't measured is NaN, and that step runs free, as it did in the history.
@@ -120,29 +123,31 @@ def _simulated_paths(
     states = np.tile(state.vector, (PATHS, 1))
     spans = np.arange(PATHS)[:, None] + np.arange(2)
     stretch = max(1, len(errors) // 10)
-    paths = np.empty((len(future), PATHS, errors.shape[1]))
     for step, row in enumerate(future):
         if step % stretch == 0:
             replayed = min(stretch, len(future) - step)
-            starts = rng.permutation(np.linspace(0, len(errors) - replayed + 1, PATHS, False))
+            evenly = np.linspace(0, len(errors) - replayed + 1, PATHS, endpoint=False)
+            starts = rng.permutation(evenly).astype(int)
         inputs = np.tile(row, (PATHS, 1))
         predicted, next_states = network.engine.run(Batch(inputs, spans, states))
         predicted = np.where(np.isnan(predicted), np.inf, predicted)
-        paths[step] = predicted + errors[starts.astype(int) + step % stretch]
+        outputs = predicted + errors[starts + step % stretch]
         if network.structure.fed_back_outputs:
-            _, next_states = network.engine.run(Batch(inputs, spans, states, measured=paths[step]))
+            _, next_states = network.engine.run(Batch(inputs, spans, states, measured=outputs))
         states = next_states
-    return paths
+        yield outputs
 
 
 def _interval(paths: np.ndarray, level: float, errors: int) -> list[np.ndarray]:
+    """The lower and the upper bound of each output at one step."""
     # However many paths there are, they rest on n errors, and the k-th smallest of those has a new
     # one below it with chance k / (n + 1), not k / n.
     tail = max(0.0, ((1 - level) / 2 * (errors + 1) - 0.5) / errors)
-    known = np.sum(~np.isnan(paths), axis=1, keepdims=True)
+    ranks = (tail * np.sum(~np.isnan(paths), axis=0)).astype(int)
+    outputs = np.arange(paths.shape[1])
     bounds = []
     for sign in (1, -1):
         # A path that blew up counts against both bounds.
-        ordered = np.sort(np.where(np.isinf(paths), -np.inf, sign * paths), axis=1)
-        bounds.append(sign * np.take_along_axis(ordered, (tail * known).astype(int), axis=1)[:, 0])
+        ordered = np.sort(np.where(np.isinf(paths), -np.inf, sign * paths), axis=0)
+        bounds.append(sign * ordered[ranks, outputs])
     return bounds

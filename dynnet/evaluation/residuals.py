@@ -53,7 +53,7 @@ def residual_tests(trial: Trial) -> list[ResidualTest]:
     """For each output whose errors can be tested: whiteness, then each input that varies."""
     network, errors = trial.network, trial.measured - trial.one_step
     wanted = min(max(40, 2 * network.structure.longest_delay), 200)
-    longest = min(wanted, int(trial.age.max() - trial.warm_up) // 4)
+    longest = min(wanted, trial.longest_scored_lag // 4)
     size = root_mean_square(errors)
     testable = np.isfinite(size) & (size > NEGLIGIBLE * trial.deviation) & (longest > 0)
     inputs = [

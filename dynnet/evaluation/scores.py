@@ -12,7 +12,7 @@ from dynnet.data.records import Records, as_pair
 from dynnet.errors import DataError, checked_keywords
 from dynnet.evaluation.baselines import linear_predictions
 from dynnet.evaluation.findings import Finding, find
-from dynnet.evaluation.residuals import ResidualTest, residual_tests
+from dynnet.evaluation.residuals import SIGNIFICANCE, ResidualTest, residual_tests
 from dynnet.evaluation.tables import Table, number, text_table
 from dynnet.evaluation.trials import Metrics, Trial
 from dynnet.network.network import Network
@@ -154,7 +154,7 @@ class Score:
                 "yes" if test.passed else "no",
                 f"{test.peak:.2f}",
                 str(test.lag),
-                f"{test.p_value:.3f}" if test.passed else "<0.001",
+                f"{test.p_value:.3f}" if test.passed else f"<{SIGNIFICANCE}",
             ]
             for test in self.tests
         ]
@@ -164,7 +164,8 @@ class Score:
         if self.tests:
             parts.append(text_table(self.test_table(), text_columns=3))
         verdicts = [str(finding) for finding in self.findings] or [NO_FINDINGS]
-        verdicts += [NOT_WHITE] * any(not test.input and not test.passed for test in self.tests)
+        if any(not test.input and not test.passed for test in self.tests):
+            verdicts.append(NOT_WHITE)
         parts.append("\n".join(textwrap.fill(v, 100, subsequent_indent="  ") for v in verdicts))
         return "\n\n".join(parts)
 

@@ -47,7 +47,8 @@ class Trial:
                 "score. Give more rows, or a shorter warm-up."
             )
         self.spans = np.column_stack([starts + warm_up, stops])
-        self.age = np.arange(stops[-1]) - np.repeat(starts, lengths)
+        self.age = np.arange(stops[-1]) - np.repeat(starts, lengths)  # A row's place in its record.
+        self.longest_scored_lag = int(lengths.max()) - 1 - warm_up
         self.measured = self._scored(targets.values)
         if np.isnan(self.measured).all():
             raise DataError(

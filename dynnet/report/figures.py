@@ -22,6 +22,7 @@ MEASURED, MODEL, ERROR, BASELINE = "#1f2933", "#1462c4", "#c2571a", "#8a94a3"
 BENEATH = "#b4bcc8"  # A wide line that stays visible when the model lies right on it.
 # Without these, matplotlib would read a name such as "cost in $ per $" as mathematics.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+LARGEST_PLOTTED = 1e100  # A run that blows up would overflow an axis.
 MOST_POINTS = 4000
 MOST_PIXELS = 16_000
 
@@ -61,16 +62,20 @@ def logarithmic(axes: "Axes") -> None:
     """A logarithmic y axis with plain numbers, which also mark 2 and 5 if decades are few."""
     axes.set_yscale("log")
     low, high = axes.get_ylim()
-    digits = "123456789" if high < 4 * low else "125" if high < 300 * low else ""
+    marked_digits = "123456789" if high < 4 * low else "125" if high < 300 * low else ""
+
+    def minor_label(value: float, _position: float) -> str:
+        return f"{value:g}" if f"{value:e}"[0] in marked_digits else ""
+
     axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(lambda value, _: f"{value:g}" * (f"{value:e}"[0] in digits))
+    axes.yaxis.set_minor_formatter(minor_label)
 
 
 def trace(
     axes: "Axes", time: np.ndarray, values: np.ndarray, colour: str, label: str, width: float = 1.0
 ) -> None:
     """Plot a series. A long one keeps each stretch's extremes, spikes included."""
-    values = np.where(np.abs(values) < 1e100, values, np.nan)
+    values = np.where(np.abs(values) < LARGEST_PLOTTED, values, np.nan)
     if len(values) > MOST_POINTS:
         starts = np.linspace(0, len(values), MOST_POINTS // 2, endpoint=False).astype(int)
         extremes = [extreme.reduceat(values, starts) for extreme in (np.fmin, np.fmax)]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dynnet.errors import checked_keywords
 from dynnet.evaluation.forecasts import Forecast
 from dynnet.evaluation.scores import Score
 from dynnet.evaluation.surfaces import Weight, error_over_weights
@@ -16,6 +17,7 @@ from dynnet.report.figures import (
     BASELINE,
     BENEATH,
     ERROR,
+    LARGEST_PLOTTED,
     MEASURED,
     MODEL,
     draw,
@@ -23,11 +25,11 @@ from dynnet.report.figures import (
     logarithmic,
     new_figure,
     panels,
-    require_matplotlib,
     trace,
 )
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from dynnet.training.result import FitResult
@@ -38,13 +40,13 @@ __all__ = [
     "forecast",
     "history",
     "horizon",
-    "require_matplotlib",
     "residuals",
     "response",
 ]
 
 MOST_OUTPUTS = 12
 MOST_INPUTS = 3
+MOST_MARKED_RECORDS = 50
 
 
 def response(score: Score) -> "Figure":
@@ -69,8 +71,9 @@ def response(score: Score) -> "Figure":
         above.tick_params(labelbottom=False)
         below.set_ylabel("error")
         below.sharex(above)
-        for start in trial.targets.spans[1:, 0] if len(trial.spans) <= 50 else ():
-            above.axvline(time[start], color=BASELINE, linewidth=0.6)
+        if len(trial.spans) <= MOST_MARKED_RECORDS:
+            for start in trial.targets.spans[1:, 0]:
+                above.axvline(time[start], color=BASELINE, linewidth=0.6)
     grid[-1, 0].set_xlabel("time" if dt else "row")
     figure.align_ylabels()
     legend(figure)
@@ -81,7 +84,7 @@ def horizon(score: Score, horizons: Sequence[int] | None = None) -> "Figure":
     """The error k steps ahead, beside that of repeating the value measured k steps before."""
     trial, columns = score.trial, score.columns[:MOST_OUTPUTS]
     if horizons is None:
-        longest = int(trial.age.max() - trial.warm_up) // 4
+        longest = trial.longest_scored_lag // 4
         horizons = [k for k in (1, 2, 3, 5, 10, 20, 50, 100) if k <= max(1, longest)]
     model = np.array([trial.rmse(trial.ahead(k)) for k in horizons])
     last_value = np.array([trial.rmse(trial.last_value(k)) for k in horizons])
@@ -112,7 +115,7 @@ def residuals(score: Score) -> "Figure":
     figure, grid = panels(len(columns), 2 + inputs, height=2.2)
     for index, (histogram, *others) in enumerate(grid):
         errors = score.trial.measured[:, index] - score.trial.one_step[:, index]
-        histogram.hist(errors[np.abs(errors) < 1e100], bins=31, color=MODEL)
+        histogram.hist(errors[np.abs(errors) < LARGEST_PLOTTED], bins=31, color=MODEL)
         histogram.set_ylabel(columns[index], **AS_TEXT)
         histogram.set(xlabel="one-step error", yticks=[])
         histogram.locator_params("x", nbins=3)
@@ -148,21 +151,27 @@ def history(result: "FitResult") -> "Figure":
             if np.isfinite(errors[stage, column]).any():
                 trace(axes, np.array(stage), errors[stage, column], colour, label, width=1.4)
         axes.axvline(stage[0] - 0.5, color=BASELINE, linewidth=0.6)
-    named = [stages[0][0]]
-    for first, *_ in stages[1:]:
-        if first - named[-1] > len(steps) / 30 and steps[first].horizon != steps[named[-1]].horizon:
-            named.append(first)
-    above = axes.secondary_xaxis("top")
-    above.set_xticks(named, [str(steps[index].horizon or "all") for index in named], ha="left")
-    above.set_xlabel("horizon")
-    above.tick_params(length=0)
-    above.spines["top"].set_visible(False)
+    _label_horizons(axes, [step.horizon for step in steps], [stage[0] for stage in stages])
     if (finite := errors[np.isfinite(errors) & (errors > 0)]).size:
         axes.set_ylim(finite.min() / 1.5, 1.5 * min(finite.max(), finite.min() + 3))
         logarithmic(axes)
     axes.set(xlabel="iteration", ylabel="RMSE / deviation")
     legend(figure)
     return figure
+
+
+def _label_horizons(axes: "Axes", horizons: Sequence[int | None], starts: list[int]) -> None:
+    """Write each new horizon above the start of its stage, where there is room."""
+    named = starts[:1]
+    for start in starts[1:]:
+        has_room = start - named[-1] > len(horizons) / 30
+        if has_room and horizons[start] != horizons[named[-1]]:
+            named.append(start)
+    above = axes.secondary_xaxis("top")
+    above.set_xticks(named, [str(horizons[start] or "all") for start in named], ha="left")
+    above.set_xlabel("horizon")
+    above.tick_params(length=0)
+    above.spines["top"].set_visible(False)
 
 
 def forecast(forecast: Forecast) -> "Figure":
@@ -184,6 +193,7 @@ def forecast(forecast: Forecast) -> "Figure":
     return figure
 
 
+@checked_keywords
 def error_surface(
     network: Network,
     u: Any,
@@ -201,11 +211,10 @@ def error_surface(
     """
     across, up, errors = error_over_weights(network, u, y, (first, second), limits, points)
     with np.errstate(divide="ignore"):
-        heights = np.log10(errors)
+        heights = np.log10(errors).clip(-30, 30)
     # An unstable loop's error has no bound, and would take up the whole colour scale.
-    low, high = np.percentile(np.clip(heights, -30, 30), [0, 100])
-    high = min(high, np.median(np.clip(heights, -30, 30)) + 4)
-    low = max(low, np.percentile(heights.clip(-30, 30), 1) - 1)
+    high = min(heights.max(), np.median(heights) + 4)
+    low = max(heights.min(), np.percentile(heights, 1) - 1)
     figure = new_figure(6.5, 5)
     axes = figure.subplots()
     mesh = axes.pcolormesh(across.values, up.values, heights.clip(low, high), rasterized=True)
