@@ -71,8 +71,8 @@ def _check_reservoirs(spec: "ModelSpec", seed: int) -> None:
 
 def _outline(spec: "ModelSpec", structure: "Structure") -> str:
     facts = {
-        "Input columns": [column for name in spec.inputs for column in spec.columns(name)],
-        "Output columns": [column for name in spec.outputs for column in spec.columns(name)],
+        "Input columns": spec.columns(*spec.inputs),
+        "Output columns": spec.columns(*spec.outputs),
         "Simulation order": structure.simulation_order,
         "Backpropagation order": structure.backpropagation_order,
         "Input layers (X)": structure.input_layers,
