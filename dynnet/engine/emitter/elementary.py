@@ -32,15 +32,15 @@ def clamp(x: Vector, low: float, high: float) -> Vector:
     return x.compare("ogt", high).select(high, x)
 
 
-def small_tanh(r: Vector) -> tuple[Vector, Vector]:
+def small_tanh(t: Vector, unit: int = 1) -> tuple[Vector, Vector]:
     """p and q with tanh r = p / q, and so exp 2r = (q + p) / (q - p), for |r| ≤ ln(2) / 4.
 
-    They are six terms of Lambert's continued fraction, which are off by 5e-19 at most.
+    r is t / unit. The ratio meets tanh at five Chebyshev points in r², and is off by 6e-18 at most.
     """
-    square = r * r
-    return r * ((square * 21 + 1260) * square + 10395), (
-        (square + 210) * square + 4725
-    ) * square + 10395
+    shared, square = 945.6988323092918 * unit**4, t * t
+    p = (square + 105.06654745853905 * unit**2) * square + shared
+    q = (square * (15.00665288107252 * unit) + 420.2994915616309 * unit**3) * square + shared * unit
+    return p * t, q
 
 
 def power_of_two(rounded: Vector) -> Vector:
@@ -52,30 +52,33 @@ def tanh(x: Vector) -> Vector:
     """With 2|x| = k · ln 2 + 2r, (exp 2|x| - 1) / (exp 2|x| + 1) needs just one division."""
     size = x.intrinsic("fabs")
     size = size.compare("ogt", 20).select(20, size)
-    rounded = size * (2 / LN2) + ROUNDER
-    p, q = small_tanh((rounded - ROUNDER) * (-LN2 / 2) + size)
-    scale, both = power_of_two(rounded), q + p
-    return (((scale - 1) * both + (p + p)) / (scale * both + (q - p))).intrinsic("copysign", x)
+    rounded = size * (2 / LN2) + (ROUNDER - 1)
+    p, q = small_tanh((rounded - (ROUNDER - 1)) * (-LN2 / 2) + size)
+    # tanh = (m + p) / (m + q), where m = (2^k - 1) / 2 · (p + q) is exactly zero for small x.
+    factor, both = power_of_two(rounded) - 0.5, p + q
+    above, below = (factor.intrinsic("fmuladd", both, term) for term in (p, q))
+    return (above / below).intrinsic("copysign", x)
 
 
 def reduced_exp(x: Vector) -> tuple[Vector, Vector, Vector]:
-    """k, a and b with exp x = 2^k · a / b."""
-    k = x * (1 / LN2) + ROUNDER - ROUNDER
-    p, q = small_tanh(k * (-LN2_LOW / 2) + (k * (-LN2_HIGH / 2) + x * 0.5))
-    return k, q + p, q - p
+    """k + ROUNDER, a and b with exp x = 2^k · a / b."""
+    rounded = x * (1 / LN2) + ROUNDER
+    k = rounded - ROUNDER
+    p, q = small_tanh(k * -LN2_LOW + (k * -LN2_HIGH + x), unit=2)
+    return rounded, q + p, q - p
 
 
 def exp(x: Vector) -> Vector:
-    k, a, b = reduced_exp(clamp(x, -750, 710))
+    rounded, a, b = reduced_exp(clamp(x, -750, 710))
     # 2^k comes in two halves, since near overflow and underflow it isn't a double itself.
-    half = k * 0.5 + ROUNDER
-    return a / b * power_of_two(half) * power_of_two(k - (half - ROUNDER) + ROUNDER)
+    half = (rounded - ROUNDER) * 0.5 + ROUNDER
+    return a / b * power_of_two(half) * power_of_two(rounded - (half - ROUNDER))
 
 
 def sigmoid(x: Vector) -> Vector:
     # At the lower bound k is -1023, for which power_of_two gives zero.
-    k, a, b = reduced_exp(clamp(x, -709, 40))
-    raised = a * power_of_two(k + ROUNDER)
+    rounded, a, b = reduced_exp(clamp(x, -709, 40))
+    raised = a * power_of_two(rounded)
     return raised / (raised + b)
 
 

@@ -9,7 +9,7 @@ from dynnet.engine.emitter.function import Function
 from dynnet.engine.emitter.tiling import Cut, extents, flattened, tiles
 from dynnet.model.expression import Expression, translate, variables
 
-INTERLEAVED = 4  # Vectors wider than the CPU's come out interleaved, which hides their latency.
+INTERLEAVED = 2  # Vectors wider than the CPU's come out interleaved, which hides their latency.
 
 
 def map_elements(function: Function, expression: Expression, blocks: Sequence[Block]) -> None:
