@@ -8,6 +8,8 @@ from graphs import graph, graphs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dynnet.engine.threads import single_thread
+
 # One record runs with lanes over neurons, and several with a lane for each record.
 LENGTHS = {
     "one": [23],
@@ -28,14 +30,17 @@ def test_each_number_of_records(target, count):  # noqa: F811
     Trial(graph(10 * target + list(LENGTHS).index(count)), LENGTHS[count]).check_all()
 
 
-@pytest.mark.parametrize("lengths", [[700], [300, 513, 256, 129, 257]], ids=["one", "five"])
+@pytest.mark.parametrize(
+    "lengths", [[700], [300, 513, 256, 129, 257, 400, 401]], ids=["one", "many"]
+)
 def test_records_longer_than_a_window(target, lengths):  # noqa: F811
-    trial = Trial(graph(100 + 10 * target + len(lengths), most_layers=3), lengths)
-    trial.check_simulate()
-    trial.check_run()
-    trial.check_predict(horizon=2)
-    trial.check_gradient()
-    trial.check_jacobian()
+    trial = Trial(graph(100 + 10 * target + min(len(lengths), 5), most_layers=3), lengths)
+    with single_thread():  # On two threads, so few records would not run as lanes.
+        trial.check_simulate()
+        trial.check_run()
+        trial.check_predict(horizon=2)
+        trial.check_gradient()
+        trial.check_jacobian()
 
 
 @pytest.mark.parametrize("count", ["one", "twenty"])

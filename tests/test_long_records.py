@@ -15,7 +15,7 @@ ROWS = 20_011
 
 @pytest.fixture(autouse=True)
 def cuts(monkeypatch):
-    """Every attempt to cut. Networks this small wouldn't repay one, so the threshold is lifted."""
+    """Every attempt to cut. Networks this small would not repay one, so thresholds are lifted."""
     attempts, cut = [], parallel_in_time.cut
 
     def noted(*arguments):
@@ -23,6 +23,7 @@ def cuts(monkeypatch):
         return attempts[-1]
 
     monkeypatch.setattr(parallel_in_time, "LEAST_WORK", 0)
+    monkeypatch.setattr(parallel_in_time, "FEWEST_LAPS", 0)
     monkeypatch.setattr(parallel_in_time, "cut", noted)
     return attempts
 

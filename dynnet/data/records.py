@@ -11,7 +11,7 @@ import numpy as np
 from dynnet.data.columns import Channels, match_columns
 from dynnet.errors import DataError, suggestion
 
-__all__ = ["Channels", "Records", "as_pair", "as_records", "is_finite"]
+__all__ = ["Channels", "Records", "all_true", "as_pair", "as_records", "is_finite"]
 
 
 @dataclass(slots=True)
@@ -63,16 +63,20 @@ def as_records(data: Any, channels: Channels, role: str, *, allow_missing: bool 
         records = _unstack(_floats(data, role), channels, role)
     else:
         values = _record(data, channels, role)
-        records = Records(values, _whole(len(values)), "one", (data,))
+        records = Records(values, _even_spans(1, len(values)), "one", (data,))
 
     if not is_finite(records.values):
         _refuse_gaps(records, channels, role, allow_missing)
     return records
 
 
+def all_true(flags: np.ndarray) -> bool:
+    """NumPy's `all` would cost as much as simulating a short record."""
+    return 0 not in flags.tobytes()
+
+
 def is_finite(values: np.ndarray) -> bool:
-    """Whether all values are. For a short record, `all()` would cost as much as simulating it."""
-    return 0 not in np.isfinite(values).tobytes()
+    return all_true(np.isfinite(values))
 
 
 def as_pair(
@@ -88,7 +92,8 @@ def as_pair(
             f"u has {len(inputs.spans)} record(s) and y has {len(outputs.spans)}. "
             "Give one y for each u."
         )
-    for record in np.flatnonzero(inputs.spans[:, 1] != outputs.spans[:, 1])[:1]:
+    if not all_true(agree := inputs.spans == outputs.spans):
+        record = agree[:, 1].argmin()
         where = "" if inputs.form == "one" else f"In record {record}, "
         raise DataError(
             f"{where}u has {len(inputs.split()[record])} rows and y has "
@@ -131,12 +136,12 @@ def _unstack(stack: np.ndarray, channels: Channels, role: str) -> Records:
     if count == 0:
         raise DataError(f"{role} has shape {stack.shape}, so it holds no records.")
     _record(stack[0], channels, f"each record of {role}")
-    return Records(stack.reshape(count * rows, width), _spans([rows] * count), "stack", (stack,))
+    return Records(stack.reshape(count * rows, width), _even_spans(count, rows), "stack", (stack,))
 
 
 @lru_cache(64)
-def _whole(rows: int) -> np.ndarray:
-    spans = _spans([rows])
+def _even_spans(count: int, rows: int) -> np.ndarray:
+    spans = _spans([rows] * count)
     spans.flags.writeable = False
     return spans
 

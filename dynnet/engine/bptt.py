@@ -24,8 +24,10 @@ PRODUCT_DEPTH = 128  # Rows times lanes that a weight's gradient sums in registe
 def emit_bptt(
     code: Code, plan: Plan, shape: Shape, losses: Sequence[Signal], state_of: Collection[Signal]
 ) -> None:
-    """Add to `totals` dF/dx, then F, the sum of the losses, and then for each unit that has a delay
-    line the sum of its squared adjoints, which says what a small one is.
+    """Add the derivatives of F, the sum of the losses, to the share's row of `totals`.
+
+    That row holds dF/dx, then F, and then for each unit that has a delay line the sum of its
+    squared adjoints, which says what a small one is.
 
     `states` goes from each job's start to its end, and `adjoints`, which is dF/d(state), from its
     end to its start. Only a group's longest jobs may bring an adjoint that isn't zero.
@@ -42,7 +44,8 @@ def emit_bptt(
     adjoints = Tape(
         code, plan, (s for s in plan.signals if s in sensitive), net_inputs, rows, lanes
     )
-    totals = code.argument("totals", Argument(totals_size(plan), 1, written=True)).at(row=0)
+    totals = code.argument("totals", Argument(totals_size(plan), "shares", written=True))
+    totals = totals.at(row=code.share)
     loss = totals.at(column=plan.parameter_count)
     units = end_to_end({signal: signal.size for signal in plan.state_slices})
 
@@ -134,7 +137,8 @@ class BackwardStep:
         adjoint = adjoints.at(node.output, self.t)
         for run in runs(node):
             if run.source in adjoints.blocks:
-                out = adjoints.delayed(run.source, self.t, run.delays).rename(unit=run.source_axis)
+                out = adjoints.padded(run.source, adjoints.delayed(run.source, self.t, run.delays))
+                out = out.rename(unit=run.source_axis)
                 wide = adjoints.lanes == 1 and run.source.size >= code.width
                 product = run.matrix(code, "source" if wide else "to"), adjoint.rename(unit="to")
                 code.sum_products(out, [product], start=out if self._adds_to(run.source) else None)
@@ -151,6 +155,7 @@ class BackwardStep:
         for tap, slope in zip(node.taps, node.slopes, strict=True):
             if tap.source in self.adjoints.blocks:
                 out = self.adjoints.at(tap.source, self.t - tap.delays[0])
+                out = self.adjoints.padded(tap.source, out)
                 # A row that no error depends on adds nothing, even where its slope is infinite.
                 guarded = where(abs(adjoint) <= 0, 0, slope * adjoint)
                 change = slope if node.output in self.losses else guarded

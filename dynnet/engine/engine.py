@@ -17,7 +17,6 @@ from dynnet.engine.lowering import lower
 from dynnet.engine.plan import Signals
 from dynnet.engine.program import Program, Variant
 from dynnet.engine.sensitivities import Tracker
-from dynnet.engine.threads import in_parallel, in_waves
 from dynnet.engine.variants import in_role
 from dynnet.model.spec import ModelSpec
 from dynnet.model.structure import Structure
@@ -122,11 +121,9 @@ class Engine:
         kernel = self.program.simulation(variant, jobs.shape, kept)
         weights = self.weights_for(kernel)
         arrays = {**tables, "results": results, "states": states, "seams": seams}
-        for _, shares in jobs.calls(self.plan.work):
-            if len(shares) == 1:
-                kernel.bind(shares[0], weights, arrays)()
-            else:
-                in_parallel(lambda share: kernel.bind(share, weights, arrays)(), shares)
+        for _, waves in jobs.calls(self.plan.work):
+            for wave in waves:
+                kernel.bind(wave, weights, arrays)()
 
     # Backpropagation through time
 
@@ -143,12 +140,13 @@ class Engine:
         work = BPTT_WORK * self.plan.work
 
         if pieces := parallel_in_time.cut(self.plan, work, records, states, simulate):
-            seams = states[pieces.owners]
+            seams = states.take(pieces.owners, 0)
             found, squares = backpropagate(pieces.jobs, seams.copy(), seams)
             usual = np.sqrt(squares / records.total)[self.plan.state_units]
             loss, gradient, adjoints, ends = found
             if pieces.died_out(adjoints, usual) and not len(pieces.broken(seams, ends)):
-                return Derivatives(loss, gradient, adjoints[pieces.firsts], ends[pieces.lasts])
+                by_starts = adjoints.take(pieces.firsts, 0)
+                return Derivatives(loss, gradient, by_starts, ends.take(pieces.lasts, 0))
         return backpropagate(records, states, states)[0]
 
     def _backpropagate(
@@ -164,11 +162,7 @@ class Engine:
         """The derivatives, and the squared adjoints of each unit that has a delay line."""
         kernel = self.program.bptt(variant, jobs.shape, state_of)
         weights, adjoints = self.weights_for(kernel), np.zeros(states.shape)
-        work, size, count = (
-            BPTT_WORK * self.plan.work,
-            totals_size(self.plan),
-            self.plan.parameter_count,
-        )
+        work, count = BPTT_WORK * self.plan.work, self.plan.parameter_count
         # Running forward twice costs a third more, so calls may take longer than a simulation's.
         rows = min(24 * CALL_WORK // (work * jobs.lanes), HISTORY_SIZE // kernel.history_per_row)
         segments = jobs.calls(work, max(1, rows))
@@ -177,15 +171,13 @@ class Engine:
             checkpoints.append(checkpoints[-1].copy())
             simulate(segment, checkpoints[-1], seams)
 
-        def add_share(states: np.ndarray, seams: np.ndarray, share: Jobs) -> np.ndarray:
-            totals = np.zeros((1, size))
-            arrays = {"states": states, "seams": seams, "adjoints": adjoints, "totals": totals}
-            kernel.bind(share, weights, tables | arrays)()
-            return totals[0]
-
-        totals: np.ndarray = np.zeros(size)
-        for (_, shares), checkpoint in zip(segments[::-1], checkpoints[::-1], strict=True):
-            totals = sum(in_waves(partial(add_share, checkpoint, seams), shares, size), totals)
+        totals = np.zeros(totals_size(self.plan))
+        for (_, waves), checkpoint in zip(segments[::-1], checkpoints[::-1], strict=True):
+            arrays = {**tables, "states": checkpoint, "seams": seams, "adjoints": adjoints}
+            for wave in waves:
+                arrays["totals"] = by_share = np.zeros((wave.shares, len(totals)))
+                kernel.bind(wave, weights, arrays)()
+                totals = sum(by_share, totals)
             seams = np.empty_like(seams)  # An earlier segment must not overwrite a later seam.
         loss = _finite_or_inf(totals[count])
         return Derivatives(loss, totals[:count], adjoints, checkpoints[-1]), totals[count + 1 :]

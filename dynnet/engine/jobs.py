@@ -6,16 +6,20 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from dynnet.engine.emitter.blocks import round_up
+from dynnet.engine.threads import core_count, planned_threads
+
 LANES = 8  # Jobs that run side by side, in the lanes of the CPU's vectors.
+LANE_GAIN = 2  # About how many times faster a row runs in a lane than in a job of its own.
 
 # Work is counted in multiply-adds, as `Plan.work` counts it.
 CALL_WORK = 200_000_000  # The most for one kernel call, so that Ctrl-C is answered.
-THREAD_WORK = 1_000_000  # The least that repays waking a thread.
+SHARE_WORK = 100_000  # The least that repays handing it to another thread.
+SHARE_STEPS = 16  # The fewest that repay a share's own sum of the gradient.
 
 Number = TypeVar("Number")
 
@@ -44,7 +48,7 @@ class Jobs:
     """A table with a job in each row, and the sizes that a kernel's arrays must have for it.
 
     In lanes the jobs come longest first, and the table is padded with empty ones. Unless `lanes`
-    says otherwise, they run in lanes if they fill enough of them.
+    says otherwise, they run in lanes where that is quicker.
     """
 
     def __init__(self, given: Job, lanes: int | None = None) -> None:
@@ -56,8 +60,8 @@ class Jobs:
         if table.min() < 0 or (job.skip > job.length).any():
             raise ValueError("jobs must lie within the data")
         longest_first = np.argsort(-job.length, kind="stable")
-        fills_lanes = job.length.sum() > 2.5 * job.length[longest_first[::LANES]].sum()
-        self.lanes = lanes or (LANES if fills_lanes else 1)
+        in_lanes = _duration(job.length[longest_first[::LANES]]) * LANES / LANE_GAIN
+        self.lanes = lanes or (LANES if in_lanes < _duration(job.length) else 1)
         if self.lanes > 1:
             table[:count] = table[longest_first]
         # Lanes always get seams, so that cut records and whole ones share a kernel.
@@ -70,9 +74,15 @@ class Jobs:
         rows, results, slots, self.longest = np.max([*ends, job.length], axis=1, initial=0).tolist()
         self.needs = {"rows": rows, "results": results, "slots": slots}
         self.total = int(job.length.sum())
-        self.header = np.array([self.groups, self.longest], np.int64)
+        self._divide([0, self.groups], self.longest)
         self._chunks: dict[int, list[tuple[Jobs, bool]]] = {}
         self._calls: dict[tuple[int, int], list[tuple[Jobs, list[Jobs]]]] = {}
+
+    def _divide(self, bounds: list[int], longest: int) -> None:
+        """Share k, which one thread runs, is the groups from bounds[k] up to bounds[k + 1]."""
+        self.shares, self.longest = len(bounds) - 1, longest
+        self.needs = self.needs | {"shares": self.shares}
+        self.header = np.array([longest, *bounds], np.int64)
 
     @cached_property
     def leave_no_gaps(self) -> bool:
@@ -81,13 +91,13 @@ class Jobs:
         return np.array_equal(job.destination, np.cumsum(job.length) - job.length)
 
     def calls(self, work: int, most_rows: int | None = None) -> list[tuple[Jobs, list[Jobs]]]:
-        """The jobs as segments that follow one another in time, each with shares that don't.
+        """The jobs as segments that follow one another in time, each with its kernel calls.
 
-        `work` is one row's. The cuts follow from it alone, so that sums have a fixed order.
+        `work` is one row's. The shares follow from it alone, so that sums have a fixed order.
         """
         rows = most_rows or CALL_WORK // (work * self.lanes) + 1
         if (work, rows) not in self._calls:
-            self._calls[work, rows] = [(s, list(s._shares(work))) for s in self._segments(rows)]
+            self._calls[work, rows] = [(s, list(s._waves(work))) for s in self._segments(rows)]
         return self._calls[work, rows]
 
     def _segments(self, rows: int) -> Iterator[Jobs]:
@@ -101,23 +111,27 @@ class Jobs:
             segment.shape = self.shape
             yield segment
 
-    def _shares(self, work: int) -> Iterator[Jobs]:
-        """Sets of whole groups, with about equal work."""
+    def _waves(self, work: int) -> Iterator[Jobs]:
+        """Shares of about equal work, as many at a time as all cores finish in a short call."""
         lengths = self.table[:: self.lanes, 1]
         steps = int(lengths.sum())
         work *= steps * self.lanes
-        count = max(work // CALL_WORK + 1, 2 * math.isqrt(math.isqrt(work // (2 * THREAD_WORK))))
+        worthwhile = min(2 * math.isqrt(work // (2 * SHARE_WORK)), steps // SHARE_STEPS)
+        count = max(work // CALL_WORK + 1, worthwhile)
         middles = np.cumsum(lengths) - lengths / 2
         inner = middles.searchsorted(np.arange(1, count) * (steps / count)).tolist()
-        for first, stop in pairwise(sorted({0, *inner, self.groups})):
-            share = copy(self)  # What it needs of the arrays is no more than all the jobs do.
-            share.table = self.table[first * self.lanes : stop * self.lanes]
-            share.groups, share.longest = stop - first, int(lengths[first:stop].max())
-            share.header = np.array([share.groups, share.longest], np.int64)
-            yield share
+        bounds = sorted({0, *inner, self.groups})
+        at_a_time = core_count() * max(1, CALL_WORK * (len(bounds) - 1) // (work + 1))
+        for first in range(0, len(bounds) - 1, at_a_time):
+            own = bounds[first : first + at_a_time + 1]
+            wave = copy(self)  # What it needs of the arrays is no more than all the jobs do.
+            wave._divide(own, int(lengths[own[0] : own[-1]].max()))
+            yield wave
 
-    def chunks(self, rows: int) -> list[tuple[Jobs, bool]]:
-        """The jobs end to end, `rows` at a time, and whether each chunk starts within a job."""
+    def chunks(self, most_rows: int) -> list[tuple[Jobs, bool]]:
+        """The jobs end to end in equal chunks, and whether each chunk starts within a job."""
+        count = 1 if self.total <= most_rows else round_up(-(-self.total // most_rows), 2)
+        rows = max(1, -(-self.total // count))  # An even count keeps two threads equally busy.
         if rows not in self._chunks:
             job = self.given
             ends = np.cumsum(job.length)
@@ -132,13 +146,18 @@ class Jobs:
         return self._chunks[rows]
 
 
+def _duration(lengths: np.ndarray) -> float:
+    """The steps that the busiest thread takes, when runs of these lengths are shared out."""
+    return max(lengths.max(initial=0), lengths.sum() / planned_threads())
+
+
 def record_jobs(spans: np.ndarray, end_to_end: bool = False) -> Jobs:
     """A job for each span. Its results go to its own rows, or else follow the last span's."""
-    return _record_jobs(spans.astype(np.int64, copy=False).tobytes(), end_to_end)
+    return _record_jobs(spans.astype(np.int64, copy=False).tobytes(), end_to_end, planned_threads())
 
 
 @lru_cache(64)  # Training runs the same spans again and again, and for a short record this is slow.
-def _record_jobs(spans: bytes, end_to_end: bool) -> Jobs:
+def _record_jobs(spans: bytes, end_to_end: bool, _threads: int) -> Jobs:
     starts, stops = np.frombuffer(spans, np.int64).reshape(-1, 2).T
     lengths = stops - starts
     destinations = np.cumsum(lengths) - lengths if end_to_end else starts

@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynnet.engine.emitter.blocks import Index
 from dynnet.engine.emitter.code import CACHE_LINE, Code
 from dynnet.engine.emitter.machine import WORKING_ARRAYS, Target, compile_code, current_target
 from dynnet.engine.jobs import Jobs
+from dynnet.engine.threads import run_shares, thread_count
 
 FLOAT = np.dtype(np.float64)
 NO_HISTORY = np.empty(CACHE_LINE)
 GUARD = 64  # elements on either side of an array
 GUARD_BITS = 0x7FF8_0000_DEAD_BEEF  # As a double it is NaN, so reading it shows too.
+
+# glibc gives freed memory back to the system, until it has once freed a block this large. Mapping
+# its working memory afresh would add up to a half to each call's time.
+np.empty(1 << 21)
 
 
 class Settings(NamedTuple):
@@ -33,15 +37,11 @@ class Kernel:
     """A compiled sweep. It keeps nothing between calls, so any number of threads may share it."""
 
     def __init__(self, code: Code, lanes: int, settings: Settings) -> None:
-        function = compile_code(code, settings.target)
-        self._function = partial(_call_guarded, function) if settings.guarded else function
-        self._lanes = lanes
-        self._arguments = code.arguments
+        self._function = compile_code(code, settings.target)
+        self._guarded, self._lanes = settings.guarded, lanes
+        self._arguments = [(name, *argument) for name, argument in code.arguments.items()]
         self._tables = np.concatenate([[], *code.tables]).astype(np.int32)
-        self._scratch_size = code.scratch_size + CACHE_LINE
-        history = code.history_size + Index(())
-        self._history_base = history.constant + CACHE_LINE
-        self.history_per_row = sum(factor for _, factor in history.terms)
+        (self._scratch_size, _), (self._history_size, self.history_per_row) = code.working_sizes()
         self.positions = np.concatenate([np.empty(0, np.intp), *code.packed])
 
     def pack(self, values: np.ndarray) -> np.ndarray:
@@ -56,8 +56,12 @@ class Kernel:
         """The call that runs the jobs on these arrays. It keeps them alive, and may be repeated."""
         if jobs.lanes != self._lanes or len(weights) != len(self.positions):
             raise ValueError("these jobs or weights were made for another kernel")
-        checked = []
-        for name, (columns, rows, written) in self._arguments.items():
+        threads = 1 if jobs.shares == 1 else min(jobs.shares, thread_count())
+        scratch, history = np.empty((threads, self._scratch_size)), NO_HISTORY
+        if self.history_per_row:
+            history = np.empty((threads, self._history_size + self.history_per_row * jobs.longest))
+        given = [scratch, history, jobs.header, jobs.table, weights, self._tables]
+        for name, columns, rows, written in self._arguments:
             array = arrays[name]
             shape, flags = array.shape, array.flags
             if not (
@@ -71,15 +75,12 @@ class Kernel:
                     f"{name} must be a C-contiguous float64 array of {columns} columns that "
                     f"covers the jobs, not {array.dtype} of shape {shape}"
                 )
-            checked.append(array)
-        scratch, history = np.empty(self._scratch_size), NO_HISTORY
-        if self.history_per_row:
-            history = np.empty(self._history_base + self.history_per_row * jobs.longest)
-        fixed = (scratch, history, jobs.header, jobs.table, weights, self._tables)
-        return partial(self._function, (*fixed, *checked))
+            given.append(array)
+        run = partial(run_shares, self._function, jobs.shares, threads)
+        return partial(_call_guarded, run, given) if self._guarded else partial(run, tuple(given))
 
 
-def _call_guarded(function: Callable[..., None], arrays: tuple[np.ndarray, ...]) -> None:
+def _call_guarded(function: Callable[..., None], arrays: list[np.ndarray]) -> None:
     """Run on copies that lie between guard values, and fail if one of those changed."""
     fenced = []
     for number, array in enumerate(arrays):
@@ -92,6 +93,5 @@ def _call_guarded(function: Callable[..., None], arrays: tuple[np.ndarray, ...])
         changed = np.flatnonzero(bits != before) - GUARD
         if changed.size and not 0 <= changed[0] <= changed[-1] < array.size:
             raise AssertionError(f"a kernel wrote outside its array number {number}")
-        # Other threads may be writing to other parts of the array.
         if changed.size:
             array.reshape(-1).view(bits.dtype)[changed] = bits[changed + GUARD]

@@ -12,15 +12,18 @@ from functools import lru_cache
 
 import numpy as np
 
+from dynnet.data.records import all_true
 from dynnet.engine.jobs import LANES, Job, Jobs
 from dynnet.engine.plan import Plan
+from dynnet.engine.threads import planned_threads
 
 TOLERANCE = 1e-13  # of a seam, relative to the size of the state there
 FORGOTTEN = 1e-15  # how far a run-in aims to shrink the error of its guess
 PIECES = 2 * LANES
 SHORTEST_RECORD = 512
 SHORTEST_PROBED = 1800  # In a shorter record, finding the forgetting time costs more than it saves.
-LEAST_WORK = 2_000_000  # multiply-adds that repay a cut
+LEAST_WORK = 500_000  # multiply-adds that repay a cut in two; a probe needs four times as many
+FEWEST_LAPS = 32  # Few networks forget their start in fewer passes around their longest loop.
 TINY = np.finfo(float).tiny
 
 # Runs jobs, moves their states on, and stores their seams: the states after their skipped rows.
@@ -40,6 +43,7 @@ class Pieces:
         slots = np.arange(len(owners))
         numbers = slots - self.firsts[owners]
         (self.guessed,) = np.nonzero(numbers)
+        self._before_guessed = self.guessed - 1
         # With their run-ins, a record's pieces are all equally long.
         rest = record.length[owners] - run_in
         begins, ends = ((numbers + k) * rest // counts[owners] for k in (0, 1))
@@ -53,41 +57,45 @@ class Pieces:
     @np.errstate(invalid="ignore", over="ignore")
     def broken(self, seams: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The pieces that didn't start where the one before them ended."""
-        if not len(self.guessed):
-            return self.guessed
-        true, found = ends[self.guessed - 1], seams[self.guessed]
-        size = np.abs(true)
-        # An entry that happens to pass through zero is judged by its usual size.
-        usual = np.sort(np.abs(ends), axis=0)[len(ends) // 2]
-        size += np.minimum(usual, 100 * size.max(axis=0))
-        agrees = np.abs(true - found) <= TOLERANCE * size
-        if agrees.all() and size.sum() < np.inf:
+        true, found = ends.take(self._before_guessed, 0), seams.take(self.guessed, 0)
+        # An infinite size leaves NaN here, which passes no test.
+        excess = abs(true - found) - TOLERANCE * abs(true)
+        if all_true(excess <= 0):
             return self.guessed[:0]
-        agrees = (agrees & np.isfinite(size)) | (true.view(np.int64) == found.view(np.int64))
+        # An entry that happens to pass through zero is judged by its usual size.
+        usual = np.minimum(np.sort(abs(ends), axis=0)[len(ends) // 2], 100 * abs(true).max(axis=0))
+        is_close = (excess <= TOLERANCE * usual) & np.isfinite(usual)
+        agrees = is_close | (true.view(np.int64) == found.view(np.int64))
         return self.guessed[~agrees.all(axis=1)]
 
     def died_out(self, adjoints: np.ndarray, usual: np.ndarray) -> bool:
         """Whether each piece's errors, flowing back through its run-in, were gone by its start."""
-        return bool((np.abs(adjoints[self.guessed]) <= 10 * TOLERANCE * usual).all())
+        return all_true(abs(adjoints.take(self.guessed, 0)) <= 10 * TOLERANCE * usual)
 
     def run(self, simulate: Simulate, states: np.ndarray) -> np.ndarray:
         """Simulate all the records, and give their final states."""
-        ends = states[self.owners]
+        ends = states.take(self.owners, 0)
         seams = ends.copy()
         simulate(self.jobs, ends, seams)
-        job, is_first_repair = self.jobs.given, True
+        is_first_repair = True
         while len(todo := self.broken(seams, ends)):
             if not is_first_repair:
                 # Only a record's first broken piece is sure to follow a true one.
                 todo = todo[np.diff(self.owners[todo], prepend=-1) > 0]
             seams[todo] = ends[todo] = ends[todo - 1]
-            start, length, skip, slot, destination = (field[todo] for field in job)
-            simulate(Jobs(Job(start + skip, length - skip, 0, slot, destination)), ends, seams)
+            simulate(_repairs(self, tuple(todo.tolist())), ends, seams)
             is_first_repair = False
-        return ends[self.lasts]
+        return ends.take(self.lasts, 0)
 
 
 _pieces = lru_cache(64)(Pieces)
+
+
+@lru_cache(64)
+def _repairs(pieces: Pieces, numbers: tuple[int, ...]) -> Jobs:
+    """These pieces without their run-ins."""
+    start, length, skip, slot, destination = (field[list(numbers)] for field in pieces.jobs.given)
+    return Jobs(Job(start + skip, length - skip, 0, slot, destination))
 
 
 def cut(
@@ -101,9 +109,11 @@ def cut(
     longest, total = records.longest, records.total
     if longest < SHORTEST_RECORD or longest * work < LEAST_WORK or total > LANES * longest:
         return None
-    may_halve = total == longest and longest * work >= 2 * LEAST_WORK
-    if longest < SHORTEST_PROBED:
-        return _pieces(records, longest // 6, 2) if may_halve else None
+    may_halve = total == longest and planned_threads() > 1
+    if longest < SHORTEST_PROBED or longest * work < 4 * LEAST_WORK:
+        run_in = longest // 6
+        is_enough = run_in >= FEWEST_LAPS * plan.longest_feedback
+        return _pieces(records, run_in, 2) if may_halve and is_enough else None
 
     probed = records.given.length.argmax()
     record = Job(*(int(field[probed]) for field in records.given))

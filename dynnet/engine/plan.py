@@ -152,6 +152,11 @@ class Plan:
         return np.concatenate([np.empty(0, int), *lines])
 
     @cached_property
+    def longest_feedback(self) -> int:
+        """The depth of the deepest delay line that the network itself fills."""
+        return max((self.depths[node.output] for node in self.nodes), default=0)
+
+    @cached_property
     def parameter_slices(self) -> dict[Weights, slice]:
         return end_to_end({weights: weights.size for weights in self.parameters})
 

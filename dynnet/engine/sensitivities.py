@@ -1,9 +1,8 @@
 """Running the RTRL kernel: whole Jacobians, normal equations in chunks, and single rows."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator
-from itertools import chain
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from dynnet.engine.jobs import ONE_ROW, Jobs, record_jobs
 from dynnet.engine.kernel import Kernel
 from dynnet.engine.plan import Plan, Signals, end_to_end
 from dynnet.engine.rtrl import carried_lines, column_count
-from dynnet.engine.threads import in_waves
+from dynnet.engine.threads import in_pipeline
 
 CHUNK_SIZE = 1 << 16  # doubles of the Jacobian in a chunk, unless that is too few rows for BLAS
 BLAS_ROWS = 1024
@@ -105,49 +104,50 @@ class Sensitivities:
             gradient += 2 * (residuals @ jacobian)
         return total, gradient
 
-    @np.errstate(over="ignore", invalid="ignore")
     def normal_equations(self, weights: np.ndarray, batch: Batch) -> NormalEquations:
         """The chunks come in sequence, but one thread's JᵀJ overlaps with another's RTRL."""
-        shared = self.plan.parameter_count
-        own = self.columns - shared
-        size = shared + own * len(batch.spans)
-        numbered, lock = enumerate(self.chunks(weights, batch)), threading.Lock()
-        made: dict[int, Chunk] = {}
+        total = _Total(self.plan.parameter_count, self.columns, len(batch.spans))
+        count = len(record_jobs(batch.spans).chunks(self.chunk_rows))
+        products = partial(self._products, by_record=len(total.vector) != self.columns)
+        in_pipeline(self.chunks(weights, batch), count, products, total.add)
+        loss = total.loss if math.isfinite(total.loss) else math.inf
+        return NormalEquations(loss, total.matrix, total.vector)
 
-        def products(number: int) -> list[tuple[int, NormalEquations]]:
-            with lock:
-                while number not in made:
-                    made.update([next(numbered)])
-            return list(self._products(made.pop(number), by_record=size != self.columns))
-
-        total, matrix, vector = 0.0, np.zeros((size, size)), np.zeros(size)
-        numbers = range(len(record_jobs(batch.spans).chunks(self.chunk_rows)))
-        for record, part in chain.from_iterable(in_waves(products, numbers, self.columns**2)):
-            total += part.loss
-            mine = slice(shared + own * record, shared + own * (record + 1))
-            blocks = [(slice(shared), slice(shared)), (mine, slice(shared, None))]
-            for down, part_down in blocks:
-                vector[down] += part.vector[part_down]
-                for across, part_across in blocks:
-                    matrix[down, across] += part.matrix[part_down, part_across]
-        return NormalEquations(total if math.isfinite(total) else math.inf, matrix, vector)
-
-    def _products(self, chunk: Chunk, by_record: bool) -> Iterator[tuple[int, NormalEquations]]:
+    @np.errstate(over="ignore", invalid="ignore")
+    def _products(self, chunk: Chunk, by_record: bool) -> dict[int, NormalEquations]:
         """The chunk's sums: as one, or where records have columns of their own, for each record."""
-        job = chunk.jobs.given
-        pieces = (
-            zip(job.slot, job.destination, job.length, strict=True)
-            if by_record
-            else [(0, 0, len(chunk.values))]
-        )
+        job, whole = chunk.jobs.given, [(0, 0, len(chunk.values))]
+        pieces = zip(job.slot, job.destination, job.length, strict=True) if by_record else whole
+        sums = {}
         for record, first, length in pieces:
             rows = slice(first, first + length)
-            with np.errstate(over="ignore", invalid="ignore"):
-                loss, residuals, jacobian = self._scored(
-                    Chunk(chunk.jobs, chunk.values[rows], chunk.jacobian[rows])
-                )
-                part = NormalEquations(loss, jacobian.T @ jacobian, residuals @ jacobian)
-            yield record, part
+            piece = Chunk(chunk.jobs, chunk.values[rows], chunk.jacobian[rows])
+            loss, residuals, jacobian = self._scored(piece)
+            sums[record] = NormalEquations(loss, jacobian.T @ jacobian, residuals @ jacobian)
+        return sums
+
+
+class _Total:
+    """Normal equations whose first columns all records share. Each then has some of its own."""
+
+    def __init__(self, shared: int, columns: int, records: int) -> None:
+        self._shared, self._own = shared, columns - shared
+        size = shared + self._own * records
+        self.loss, self.matrix, self.vector = 0.0, np.zeros((size, size)), np.zeros(size)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def add(self, by_record: dict[int, NormalEquations]) -> None:
+        shared, own = self._shared, self._own
+        for record, part in by_record.items():
+            self.loss += part.loss
+            blocks = [(slice(shared), slice(shared))]  # Places in the total, and in the part.
+            if own:
+                first = shared + own * record
+                blocks.append((slice(first, first + own), slice(shared, None)))
+            for down, part_down in blocks:
+                self.vector[down] += part.vector[part_down]
+                for across, part_across in blocks:
+                    self.matrix[down, across] += part.matrix[part_down, part_across]
 
 
 class Tracker:

@@ -41,7 +41,7 @@ class TapeStep:
 
     def sum(self, node: Sum) -> None:
         code, tape = self.code, self.tape
-        out = tape.at(node.output, self.t)
+        out = self.output(node)
         # One lane fills its vectors with neurons, if there are enough, or else with a dot product.
         contiguous = "to" if tape.lanes == 1 and node.output.size >= code.width else "source"
         products = [
@@ -57,11 +57,14 @@ class TapeStep:
             tap.add_product(code, out, tape, self.t)
 
     def map(self, node: Map) -> None:
-        self.code.map(self.tape.at(node.output, self.t), node.expression, self.read(node.taps))
+        self.code.map(self.output(node), node.expression, self.read(node.taps))
 
     def peak(self, node: Peak) -> None:
         (source,) = self.read(node.taps)
         self.code.peak(self.tape.at(node.output, self.t), source, "unit")
+
+    def output(self, node: Sum | Map) -> Block:
+        return self.tape.padded(node.output, self.tape.at(node.output, self.t))
 
     def read(self, taps: Collection[Tap]) -> list[Block]:
         return [self.tape.at(tap.source, self.t - tap.delays[0]) for tap in taps]
@@ -147,4 +150,6 @@ class Group:
 
 
 def groups(code: Code, plan: Plan, tape: Tape) -> Iterator[Group]:
-    return (Group(code, plan, tape, number) for number in code.loop(code.groups))
+    """The groups of the share that this call runs."""
+    for number in code.loop(code.stop_group - code.first_group):
+        yield Group(code, plan, tape, code.first_group + number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from dynnet.engine.emitter.blocks import Axis, Block, Integer, round_up
+from dynnet.engine.emitter.blocks import Axis, Block, Integer
 from dynnet.engine.emitter.code import CACHE_LINE, Code
 from dynnet.engine.plan import Plan, Signal, end_to_end
 
@@ -31,9 +31,9 @@ class Tape:
         self.delay_lines = {s: depth for s, depth in plan.delay_lines if s in self.depths}
         self.recorded = [s for s in self.depths if s in recorded or s in self.delay_lines]
         self.blocks: dict[Signal, Block] = {}
-        unit_stride = round_up(lanes, code.width) if lanes > code.width else lanes
+        unit_stride = code.padded(lanes)
         for signal, depth in self.depths.items():
-            row = signal.size * unit_stride
+            row = self._units(signal) * unit_stride
             if signal in recorded or depth:
                 # Rows a power of two apart would all compete for the same few sets of the cache.
                 row += CACHE_LINE * (row % (8 * CACHE_LINE) == 0)
@@ -46,6 +46,13 @@ class Tape:
 
     def at(self, signal: Signal, t: Integer) -> Block:
         return self.blocks[signal].at(time=t)
+
+    def padded(self, signal: Signal, row: Block) -> Block:
+        """A row of the signal with its padding, which a result may fill to save a narrow vector."""
+        return row.part("unit", 0, self._units(signal))
+
+    def _units(self, signal: Signal) -> int:
+        return self.code.padded(signal.size) if self.lanes == 1 else signal.size
 
     def rows(self, signal: Signal, start: Integer, count: Integer) -> Block:
         return self.blocks[signal].part("time", start, count)

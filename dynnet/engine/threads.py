@@ -1,20 +1,26 @@
-"""Running kernel calls on all cores. They release the GIL, so threads are enough."""
+"""Running kernels on all cores. They release the GIL, so threads are enough."""
 
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dynnet.engine.emitter.crew import Board, crew
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WAVE_SIZE = 1 << 19
 
-_local = threading.local()
+class _Mode(threading.local):
+    single = False
+
+
+_mode = _Mode()
 
 
 @cache
@@ -24,57 +30,89 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(core_count(), "dynnet")
+def thread_count() -> int:
+    """The threads that the engine may use for this thread's work."""
+    return 1 if _mode.single else core_count()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits no threads.
+def planned_threads() -> int:
+    """The threads to cut work up for. It is the same on every machine, so that results are too."""
+    return 1 if _mode.single else 2
 
 
 @contextmanager
 def single_thread() -> Iterator[None]:
     """Within the block, the engine does this thread's work on this thread alone."""
-    before, _local.single = getattr(_local, "single", False), True
+    before, _mode.single = _mode.single, True
     try:
         yield
     finally:
-        _local.single = before
+        _mode.single = before
 
 
-def in_waves(
-    function: Callable[[Item], Result], items: Sequence[Item], size: int
-) -> Iterator[Result]:
-    """As `in_parallel`, for results of `size` doubles each, of which few are held at a time."""
-    wave = max(2 * core_count(), WAVE_SIZE // (size + 1))
-    for first in range(0, len(items), wave):
-        yield from in_parallel(function, items[first : first + wave])
+@cache
+def _helpers() -> tuple[ThreadPoolExecutor, Board]:
+    return ThreadPoolExecutor(core_count(), "dynnet"), Board()
 
 
-def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The results in order. The calling thread works too, and so it answers Ctrl-C."""
-    if len(items) == 1:
-        return [function(items[0])]
-    if getattr(_local, "single", False):
-        return [function(item) for item in items]
-    waiting = deque(enumerate(items))
-    results: dict[int, Result] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)  # A child inherits no threads.
 
-    def work() -> None:
+
+def _start(task: Callable[[], None], count: int) -> list[Future[None]]:
+    """Give the task to so many helpers. None starts once Python has begun to exit."""
+    (pool, _), started = _helpers(), []
+    with suppress(RuntimeError):
+        for _ in range(count):
+            started.append(pool.submit(task))
+    return started
+
+
+def run_shares(kernel: Any, shares: int, threads: int, arrays: tuple[np.ndarray, ...]) -> None:
+    """Call a kernel for each share, on so many threads at most. This one is among them."""
+    if threads == 1:
+        for share in range(shares):
+            kernel(arrays, share, 0)
+        return
+    (_, board), (lead, serve) = _helpers(), crew()
+    if (asleep := threads - 1 - board.awake) > 0:
+        _start(partial(serve, board), asleep)
+    lead(board, kernel, arrays, shares, threads - 1)
+
+
+def in_pipeline(
+    items: Iterable[Item],
+    count: int,
+    work: Callable[[Item], Result],
+    take: Callable[[Result], None],
+) -> None:
+    """take(work(item)) for each of `count` items. They are made and taken in order, singly.
+
+    The calling thread works too, and so it answers Ctrl-C.
+    """
+    numbered, making, taking = enumerate(items), threading.Lock(), threading.Lock()
+    finished: dict[int, Result] = {}
+    taken, is_over = 0, False
+
+    def take_part() -> None:
+        nonlocal taken, is_over
         try:
-            while True:
-                try:
-                    position, item = waiting.popleft()
-                except IndexError:
+            while not is_over:
+                with making:
+                    following = next(numbered, None)
+                if following is None:
                     return
-                results[position] = function(item)
+                number, item = following
+                finished[number] = work(item)
+                with taking:
+                    while taken in finished:
+                        take(finished.pop(taken))
+                        taken += 1
         finally:
-            waiting.clear()
+            is_over = True  # After an error, the other threads stop too.
 
-    helpers = [_pool().submit(work) for _ in range(min(core_count(), len(items)) - 1)]
-    work()
+    helpers = _start(take_part, min(count, thread_count()) - 1)
+    take_part()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return [results[position] for position in range(len(items))]

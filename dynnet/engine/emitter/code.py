@@ -22,7 +22,7 @@ class Argument(NamedTuple):
     """A two-dimensional array of the caller's. The jobs decide how many rows it needs."""
 
     columns: int
-    rows: Literal["rows", "results", "slots"] | int
+    rows: Literal["rows", "results", "slots", "shares"] | int
     written: bool
 
 
@@ -33,8 +33,11 @@ class Code(Function):
         super().__init__(width, set())
         self.routines = Routines(self)
         self.arguments: dict[str, Argument] = {}
-        self.groups = self.lookup(Block("%header", 0, {}), "i64")
-        self.longest = self.lookup(Block("%header", 1, {}), "i64")
+        self.share = self.index("add i64 %share, 0")
+        self.longest, self.first_group, self.stop_group = (
+            self.lookup(Block("%header", at, {}), "i64")
+            for at in (0, self.share + 1, self.share + 2)
+        )
         self.scratch_size = 0
         self.history_size: Integer = 0
         self.packed: list[np.ndarray] = []
@@ -62,15 +65,28 @@ class Code(Function):
             self.history_size += size
         return block
 
+    def working_sizes(self) -> list[tuple[int, int]]:
+        """A thread's doubles of scratch and of history: so many, and so many more per `longest`.
+
+        Each has room to be aligned, and to stay clear of the cache lines of the next thread's.
+        """
+        sizes = Index(()) + self.scratch_size, Index(()) + self.history_size
+        return [(n.constant + 4 * CACHE_LINE, sum(factor for _, factor in n.terms)) for n in sizes]
+
+    def padded(self, extent: int) -> int:
+        """The room to leave for so many doubles: whole vectors, unless they are fewer than one."""
+        return round_up(extent, self.width) if extent > self.width else extent
+
     def temporary(self, **shape: int) -> Block:
         return self.allocate(int(np.prod(list(shape.values())))).along(**row_major(**shape))
 
     def pack(self, positions: np.ndarray, *names: str) -> Block:
         """The network's values at these positions (-1 for zero), laid out as the kernel likes."""
         shape = dict(zip(names, positions.shape, strict=True))
-        if positions.ndim > 1 and (last := positions.shape[-1]) > self.width:
-            padding = [(0, 0)] * (positions.ndim - 1) + [(0, -last % self.width)]
-            positions = np.pad(positions, padding, constant_values=-1)
+        if positions.ndim > 1:
+            *leading, last = positions.shape
+            positions, unpadded = np.full((*leading, self.padded(last)), -1), positions
+            positions[..., :last] = unpadded
         strides = row_major(**dict(zip(names, positions.shape, strict=True)))
         axes = {name: Axis(extent, strides[name].stride) for name, extent in shape.items()}
         block = Block("%weights", self._packed_size, axes)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import weakref
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import llvmlite.binding as llvm
 
 from dynnet.engine.emitter.code import Code
 
-WORKING_ARRAYS = ("scratch", "history")  # The kernel starts them at a cache line.
+WORKING_ARRAYS = ("scratch", "history")  # They have a row for each thread's seat.
 FIXED_ARRAYS = (*WORKING_ARRAYS, "header", "jobs", "weights", "tables")
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 FLUSH_SUBNORMALS = 0x8040  # MXCSR's flush-to-zero and denormals-are-zero bits
@@ -39,22 +40,27 @@ def _host() -> Target:
 
 
 def compile_code(code: Code, target: Target) -> Any:
-    """A ctypes function of one tuple of arrays. Its machine code is freed with it."""
+    """A ctypes function of a tuple of arrays, the share of the jobs to run, and a thread's seat."""
+    prototype = ctypes.CFUNCTYPE(None, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)
+    (kernel,) = compile_module(_module_text(code), target, {"kernel": prototype})
+    return kernel
+
+
+def compile_module(text: str, target: Target, prototypes: Mapping[str, Any]) -> list[Any]:
+    """The module's functions of these names. Its machine code is freed with the first of them."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    arrays = [*FIXED_ARRAYS, *code.arguments]
     # Constants live as long as their context, and an engine takes its target machine with it.
     context = llvm.create_context()
-    module = llvm.parse_assembly(_module_text(code, arrays), context)
+    module = llvm.parse_assembly(text, context)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         target.cpu, target.features, opt=2, jit=True
     )
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(None, ctypes.py_object)
-    function = prototype(engine.get_function_address("kernel"))
-    weakref.finalize(function, _free, engine, context).atexit = False
-    return function
+    functions = [made(engine.get_function_address(name)) for name, made in prototypes.items()]
+    weakref.finalize(functions[0], _free, engine, context).atexit = False
+    return functions
 
 
 def _free(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
@@ -63,25 +69,31 @@ def _free(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
     context.close()
 
 
-def _module_text(code: Code, arrays: list[str]) -> str:
+def _module_text(code: Code) -> str:
     # The kernel takes the Python objects themselves, since asking an array for its address costs
     # as much as thirty time steps. NumPy's ABI puts the data pointer right after the object's
     # header, as CPython puts a tuple's items after its own.
     prologue = []
-    for position, name in enumerate(arrays):
+    for position, name in enumerate([*FIXED_ARRAYS, *code.arguments]):
         item = tuple.__basicsize__ + position * tuple.__itemsize__
+        data = f"%{name}.rows" if name in WORKING_ARRAYS else f"%{name}"
         prologue += [
             f"%{name}.item = getelementptr i8, ptr %arrays, i64 {item}",
             f"%{name}.array = load ptr, ptr %{name}.item",
             f"%{name}.field = getelementptr i8, ptr %{name}.array, i64 {object.__basicsize__}",
+            f"{data} = load ptr, ptr %{name}.field",
         ]
-        if name not in WORKING_ARRAYS:
-            prologue.append(f"%{name} = load ptr, ptr %{name}.field")
-            continue
+
+    # A thread's working memory starts at the first cache line within its seat's row.
+    prologue.append("%longest = load i64, ptr %header")
+    for name, (fixed, per_row) in zip(WORKING_ARRAYS, code.working_sizes(), strict=True):
         aligned = code.call("llvm.ptrmask.p0.i64", f"ptr %{name}.end", "i64 -64", returns="ptr")
         prologue += [
-            f"%{name}.start = load ptr, ptr %{name}.field",
-            f"%{name}.end = getelementptr i8, ptr %{name}.start, i64 63",
+            f"%{name}.growing = mul i64 %longest, {per_row}",
+            f"%{name}.size = add i64 %{name}.growing, {fixed}",
+            f"%{name}.offset = mul i64 %{name}.size, %seat",
+            f"%{name}.row = getelementptr double, ptr %{name}.rows, i64 %{name}.offset",
+            f"%{name}.end = getelementptr i8, ptr %{name}.row, i64 63",
             f"%{name} = {aligned}",
         ]
 
@@ -100,5 +112,5 @@ def _module_text(code: Code, arrays: list[str]) -> str:
         epilogue = [code.call("llvm.x86.sse.ldmxcsr", "ptr %saved")]
 
     code.lines = [*prologue, *code.lines, *epilogue]
-    kernel = code.definition("void @kernel(ptr %arrays)")
+    kernel = code.definition("void @kernel(ptr %arrays, i64 %share, i64 %seat)")
     return "\n".join([*sorted(code.declarations), *code.routines.definitions, kernel])
