@@ -8,7 +8,7 @@ import pytest
 import dynnet as dn
 from dynnet.solvers.ridge import GramSums, Path, TriangularSums
 from dynnet.training.readout import features
-from dynnet.training.readout.solution import is_readout
+from dynnet.training.traits import is_readout
 
 RANDOM = np.random.default_rng(0)
 U = RANDOM.uniform(-1, 1, (1500, 1))

@@ -7,6 +7,8 @@ import numpy as np
 
 from dynnet.solvers.least_squares import inverse_diagonal
 
+DECAY = 0.8  # Of a decaying α, at each step.
+
 
 @dataclass
 class Penalty:
@@ -29,10 +31,8 @@ class Penalty:
 class DecayingPenalty(Penalty):
     """α falls at every step: it holds the weights in the stable region only at first."""
 
-    decay: float = 0.8
-
     def adapt(self, x: np.ndarray, loss: float, matrix: np.ndarray | None) -> None:
-        self.strength = self.strength * self.decay
+        self.strength = self.strength * DECAY
 
 
 @dataclass(kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from dynnet.errors import DivergenceError, ModelError, checked_keywords
 from dynnet.network import scaling
 from dynnet.network.network import Network
 from dynnet.network.state import State
-from dynnet.training.iterative.search import Progress, search
-from dynnet.training.preparation import prepare, state_units
+from dynnet.training.iterative.search import search
+from dynnet.training.preparation import Task, prepare, state_units
+from dynnet.training.readout.direct import solve_directly
 from dynnet.training.result import FitResult
-from dynnet.training.runner import INTERRUPTED, TIME_LIMIT, limited
+from dynnet.training.runner import INTERRUPTED, TIME_LIMIT, Progress, limited
 from dynnet.training.settings import BATCH_SIZE, LEARNING_RATE, Settings
+from dynnet.training.traits import is_readout
 
 
 @checked_keywords
@@ -114,31 +117,31 @@ def fit(
         )
     with limited(time_limit):
         task, units = prepare(net, u, y, validation, state, weights, settings)
-        found = search(task, settings, executor, progress)
-    if not np.isfinite(found.best.error) and found.best.stop_reason not in (
-        INTERRUPTED,
-        TIME_LIMIT,
-    ):
+        if method == "ridge" or (method == "auto" and _suits_regression(task)):
+            result = solve_directly(task, settings, progress)
+        else:
+            result = search(task, settings, executor, progress)
+    error = result.validation_error if task.validation else result.training_error
+    if not np.isfinite(error) and result.stop_reason not in (INTERRUPTED, TIME_LIMIT):
         raise DivergenceError(
             "fit: the network diverges on these records from every start, and training found no "
             "stable one. Check its frozen and given feedback weights, or give a short `horizon`."
         )
-    point, job = found.best.point, found.job
-    trained = task.twin.with_parameters(point.parameters)
-    network = Network(scaling.from_twin(trained.spec, net.spec, units))
-    states = None
-    if task.estimated:
-        vectors = state_units(net, units).inverse().convert(point.states)
-        states = [network.state_from(vector) for vector in vectors]
-    return FitResult(
-        network=network,
-        stop_reason=found.best.stop_reason,
-        method=job.effort.method,
-        horizon=job.horizon,
-        training_error=found.training_error,
-        validation_error=found.best.error if task.validation else np.nan,
-        start_errors=found.start_errors,
-        history=tuple(found.best.history),
-        states=states,
-        penalty=found.penalty,
-    )
+    return _in_user_units(result, net, units)
+
+
+def _suits_regression(task: Task) -> bool:
+    structure = task.twin.structure
+    # An ARX model is a readout too, but regression alone would give it the open loop's bias.
+    is_arx = structure.fed_back_outputs and not structure.hidden_state
+    return is_readout(task.twin.spec) and not is_arx and not task.training.cross_entropy
+
+
+def _in_user_units(result: FitResult, net: Network, units: dict[str, scaling.Units]) -> FitResult:
+    """The result for `net`, from the result for its twin."""
+    network = Network(scaling.from_twin(result.network.spec, net.spec, units))
+    if result.states is None:
+        return replace(result, network=network)
+    to_user = state_units(net, units).inverse()
+    states = [network.state_from(to_user.convert(state.vector)) for state in result.states]
+    return replace(result, network=network, states=states)

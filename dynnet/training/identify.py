@@ -14,16 +14,15 @@ from dynnet.data.records import Records, as_pair
 from dynnet.errors import DataError, DivergenceError, ModelError, checked_keywords
 from dynnet.evaluation.tables import Table, number, text_table
 from dynnet.network.network import Network
-from dynnet.training.iterative.search import Progress
-from dynnet.training.runner import INTERRUPTED, TIME_LIMIT, limited, stop_requested
+from dynnet.training.runner import INTERRUPTED, TIME_LIMIT, Progress, limited, stop_requested
 from dynnet.training.selection.candidates import ORDERS, Plant
 from dynnet.training.selection.contest import Contest, Entry
-from dynnet.training.selection.dead_time import dead_times
+from dynnet.training.selection.dead_time import WINDOW, dead_times
 from dynnet.training.selection.folds import PLENTY, cut_folds
 
 FEWEST_ROWS = 30
 SHORT_WARM_UP = 20  # A plant's model should start well from this much history.
-SHOWN = 15
+SHOWN = 15  # Lines of the ranking, besides each family's best.
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,11 @@ class Identification:
             f"Errors are {run} RMSE on held-out rows, over the output's deviation. "
             "Near ties go to the smaller model.\n"
             "Each was tried on the last quarter of the rows"
-            + (", and the leaders on all four in turn." if self.ranking[0].attempts[1:] else ".")
+            + (
+                ", and the leaders on all four in turn."
+                if self.ranking[0].is_cross_validated
+                else "."
+            )
         )
 
     def table(self) -> Table:
@@ -55,10 +58,13 @@ class Identification:
         for rank, entry in enumerate(self.ranking, 1):
             family = entry.candidate.family
             if rank <= SHOWN or family not in (row[1] for row in table):
-                errors = entry.attempts[0].error, entry.error if entry.attempts[1:] else np.nan
+                errors = (
+                    entry.attempts[0].error,
+                    entry.error if entry.is_cross_validated else np.nan,
+                )
                 cells = [str(rank), family, str(entry.candidate), str(entry.parameters)]
                 table.append([*cells, *map(number, errors)])
-        return table if self.ranking[0].attempts[1:] else [row[:-1] for row in table]
+        return table if self.ranking[0].is_cross_validated else [row[:-1] for row in table]
 
     def __str__(self) -> str:
         return f"{text_table(self.table(), text_columns=3)}\n\n{self.summary()}"
@@ -96,7 +102,7 @@ def identify(
     )
     if not contest.folds:
         raise DataError("y has too few measured values to hold any out. Give longer records.")
-    with limited(None):
+    with limited(None):  # So that Ctrl-C in one phase ends them all.
         if np.count_nonzero(~np.isnan(targets.values)) >= PLENTY:
             contest.search(share=0.82)
         else:
@@ -132,7 +138,8 @@ def _describe(
     else:
         longest = min(ORDERS[-1], rows // 7)
         warm_up = min(100, rows // 10)
-    longest = max(min(longest, usual // 4), max(delays, default=0) + 4 * any(delays), 1)
+    past_dead_time = max(delays) + WINDOW if any(delays) else 1
+    longest = max(min(longest, usual // 4), past_dead_time)
     warm_up = max(longest, min(warm_up, usual // 4))
     return Plant(input_channels, output_channels, dt, delays, longest), warm_up
 
@@ -148,6 +155,7 @@ def _channels(data: Any, signal: str, columns: Sequence[str] | None) -> Channels
 
 
 def _columns(data: Any, signal: str) -> Sequence[str]:
+    """The names that the data give their columns, or else numbered ones."""
     if isinstance(data, list | tuple) and data and not np.isscalar(data[0]):
         is_row = isinstance(data[0], list | tuple | np.ndarray) and np.ndim(data[0]) == 1
         if is_row and len(data[0]) < len(data) and len(set(map(len, data))) == 1:
@@ -167,9 +175,9 @@ def _width(data: Any) -> int:
 
 
 def _check(inputs: Channels, outputs: Channels, targets: Records) -> None:
-    for column in set(inputs.columns) & set(outputs.columns):
+    if shared := set(inputs.columns) & set(outputs.columns):
         raise DataError(
-            f"Column {column!r} is both an input and an output. Name each column on one side "
+            f"Column {min(shared)!r} is both an input and an output. Name each column on one side "
             "only: the model sees its outputs' past anyway."
         )
     counts = np.count_nonzero(~np.isnan(targets.values), axis=0)

@@ -16,9 +16,9 @@ from dynnet.network.scaling import standard_units
 from dynnet.network.state import State
 from dynnet.network.stream import as_row
 from dynnet.training.online.passes import Pass
-from dynnet.training.online.rules import Descent, Kalman, Rule
+from dynnet.training.online.rules import GradientDescent, Kalman, Rule
 from dynnet.training.online.survey import Survey
-from dynnet.training.readout.solution import is_readout
+from dynnet.training.traits import ends, is_readout
 
 Method = Literal["auto", "kalman", "rls", "gradient"]
 
@@ -78,7 +78,9 @@ def learner(
     options = {name: value for name, value in given.items() if value is not None}
     chosen = _choose(net, method, options)
     if chosen == "gradient":
-        rule: Callable[[], Rule] = partial(Descent, options.get("learning_rate", _LEARNING_RATE))
+        rule: Callable[[], Rule] = partial(
+            GradientDescent, options.get("learning_rate", _LEARNING_RATE)
+        )
     else:
         # Forgetting weighs rows by their age alone, which a changing noise variance would upset.
         is_classical = chosen == "rls" or "forgetting" in options
@@ -181,10 +183,7 @@ class Learner:
 
 def _choose(net: Network, method: str, options: dict[str, float]) -> str:
     if method == "auto":
-        has_features = is_readout(net.spec) and len(net.spec.layers) > len(net.spec.outputs)
-        is_cheap = has_features or len(net.parameters) <= _MOST_FOR_KALMAN
-        suited = ["rls"] * has_features + ["kalman"] * is_cheap + ["gradient", "kalman"]
-        method = next((one for one in suited if options.keys() <= {*_OPTIONS[one]}), suited[0])
+        method = _default_method(net, options)
     if method not in _OPTIONS:
         raise ModelError(f"There is no method {method!r}. {suggestion(method, _OPTIONS)}")
     if method == "rls" and not is_readout(net.spec):
@@ -202,6 +201,17 @@ def _choose(net: Network, method: str, options: dict[str, float]) -> str:
     return method
 
 
+def _default_method(net: Network, options: dict[str, float]) -> str:
+    """The best suited method that takes all the options, or failing that the best suited."""
+    if is_readout(net.spec) and len(net.spec.layers) > len(net.spec.outputs):
+        suited = ["rls", "kalman", "gradient"]
+    elif len(net.parameters) <= _MOST_FOR_KALMAN:
+        suited = ["kalman", "gradient"]
+    else:
+        suited = ["gradient", "kalman"]
+    return next((one for one in suited if options.keys() <= set(_OPTIONS[one])), suited[0])
+
+
 def _groups(net: Network, closed_loop: bool) -> list[np.ndarray]:
     """The parameters of each output where a readout keeps them apart, or else all as one group."""
     spec, count = net.spec, len(net.parameters)
@@ -209,9 +219,10 @@ def _groups(net: Network, closed_loop: bool) -> list[np.ndarray]:
     if is_readout(spec) and not (closed_loop and net.structure.fed_back_outputs):
         places, owners = end_to_end(net.output_channels.sizes), np.empty(count, int)
         for key, place in net.parameter_slices.items():
-            layer = places[key if isinstance(key, str) else key[1]]
+            layer = places[ends(key)[1]]
             width = 1 if isinstance(key, str) else spec.signal(key[0]).size
-            owners[place].reshape(-1, layer.stop - layer.start, width)[:] = np.c_[layer]
+            columns = np.arange(layer.start, layer.stop)
+            owners[place].reshape(-1, len(columns), width)[:] = columns[:, None]
         groups = [np.flatnonzero(owners == k) for k in range(len(net.output_channels.columns))]
         groups = groups if all(map(len, groups)) else [np.arange(count)]
     needed = sum(8 * len(group) ** 2 for group in groups)

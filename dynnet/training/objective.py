@@ -45,6 +45,13 @@ class Objective:
         states[:, self._entries] = x[self._size :].reshape(len(states), -1)
         return states
 
+    def error_at(self, x: np.ndarray) -> float:
+        return self.error(self.loss(x))
+
+    def starting_from(self, states: np.ndarray) -> "Objective":
+        """The same, with other start states for its spans."""
+        return replace(self, batch=replace(self.batch, states=states))
+
     def loss(self, x: np.ndarray) -> float:
         engine, batch = self._at(x)
         return engine.loss(batch)
@@ -68,18 +75,14 @@ class Objective:
         def project(other: np.ndarray) -> np.ndarray:
             targets = self._targets + (outputs - self.outputs(other))
             engine, batch = self._at(x)
-            return (
-                self._vector(engine.gradient(replace(batch, targets=targets), self.estimated)) / 2
-            )
+            gradient = engine.gradient(replace(batch, targets=targets), self.estimated)
+            return self._vector(gradient) / 2
 
         return project
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
         engine, batch = self._at(x)
         return engine.run(batch)[0]
-
-    def _vector(self, gradient: Derivatives) -> np.ndarray:
-        return np.concatenate([gradient.parameters, gradient.states[:, self._entries].ravel()])
 
     def normal_equations(self, x: np.ndarray) -> NormalEquations:
         engine, batch = self._at(x)
@@ -95,6 +98,9 @@ class Objective:
         squares = replace(batch, weights=weights, cross_entropy=())
         return engine.normal_equations(squares, self.estimated)._replace(loss=engine.loss(batch))
 
+    def _vector(self, gradient: Derivatives) -> np.ndarray:
+        return np.concatenate([gradient.parameters, gradient.states[:, self._entries].ravel()])
+
     def _at(self, x: np.ndarray) -> tuple[Engine, Batch]:
         batch = replace(self.batch, states=self.states(x)) if self.estimated else self.batch
         return self.network.engine.with_parameters(x[: self._size]), batch
@@ -109,52 +115,9 @@ class Objective:
 
     @cached_property
     def _entries(self) -> np.ndarray:
+        """Where the estimated signals are in a state."""
         engine = self.network.engine
         entries = np.arange(len(engine.initial_state))
         return np.concatenate(
             [entries[:0], *(entries[engine.state_slices[name]] for name in self.estimated)]
         )
-
-
-class Windows:
-    """Truncated BPTT: each call is the gradient on some windows of a batch, scaled to the whole.
-
-    A window starts from the state in which the one before it last ended, so a network's memory
-    outlasts the truncation, while mini-batches still mix rows from everywhere.
-    """
-
-    def __init__(
-        self, objective: Objective, x: np.ndarray, length: int, size: int, rng: np.random.Generator
-    ) -> None:
-        self._batch, self._engine = objective.batch, objective.network.engine
-        self._parameters, self._size, self._rng = objective.network.parameters.size, size, rng
-        starts, stops = self._batch.spans.T
-        counts = -((starts - stops) // length)
-        record = np.repeat(np.arange(len(counts)), counts)
-        index = np.arange(len(record)) - np.repeat(np.cumsum(counts) - counts, counts)
-        begins = starts[record] + index * length
-        self._spans = np.column_stack([begins, np.minimum(begins + length, stops[record])])
-        self._continued = self._spans[:, 1] < stops[record]
-        self._states = objective.states(x)[record]
-        self._queue = record[:0]
-        engine = self._engine.with_parameters(x[: self._parameters])
-        for position in range(counts.max() - 1):
-            windows = np.flatnonzero((index == position) & self._continued)
-            self._pass_on(windows, engine.gradient(self._cut(windows)).final_states)
-
-    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        if len(self._queue) < self._size:
-            self._queue = self._rng.permutation(len(self._spans))
-        windows, self._queue = self._queue[: self._size], self._queue[self._size :]
-        gradient = self._engine.with_parameters(x[: self._parameters]).gradient(self._cut(windows))
-        self._pass_on(windows, gradient.final_states)
-        share = len(windows) / len(self._spans)
-        vector = np.pad(gradient.parameters, (0, len(x) - self._parameters))
-        return gradient.loss / share, vector / share
-
-    def _cut(self, windows: np.ndarray) -> Batch:
-        return replace(self._batch, spans=self._spans[windows], states=self._states[windows])
-
-    def _pass_on(self, windows: np.ndarray, final_states: np.ndarray) -> None:
-        usable = self._continued[windows] & (np.abs(final_states) < 1e6).all(axis=1)
-        self._states[windows[usable] + 1] = final_states[usable]

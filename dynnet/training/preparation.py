@@ -12,9 +12,9 @@ from dynnet.model.transfers import find_transfer
 from dynnet.network import scaling
 from dynnet.network.network import Network
 from dynnet.network.state import State
-from dynnet.training.readout.solution import is_readout
 from dynnet.training.sample import Sample
 from dynnet.training.settings import Settings, check_number
+from dynnet.training.traits import is_readout, state_size
 
 FEWEST_HELD_OUT = 5  # Targets. Fewer would judge by luck, and are better spent on training.
 MOST_ESTIMATED = 150  # Entries of start states, over all records.
@@ -34,6 +34,7 @@ class Task:
 def prepare(
     net: Network, u: Any, y: Any, validation: Any, state: Any, weights: Any, settings: Settings
 ) -> tuple[Task, dict[str, scaling.Units]]:
+    """The task, and the units that lead back from its twin to `net`."""
     inputs, outputs = _read(net, u, y)
     whole = _sample(net, inputs, outputs, weights, state, settings)
     if whole.count == 0:
@@ -60,6 +61,7 @@ def prepare(
         return replace(sample, inputs=inputs, outputs=outputs, weights=weights)
 
     def cut(rows: Sample, like: Sample, given_state: bool) -> Sample:
+        """The spans of `like`, on rows that are already in the twin's units."""
         states = state_units(net, units).convert(like.states)
         if not given_state:
             states[:] = twin.engine.initial_state
@@ -92,7 +94,9 @@ def _read(net: Network, u: Any, y: Any) -> tuple[Records, Records]:
     ):
         transfer = find_transfer(net.spec.layers[layer].transfer)
         low, high = transfer.range
-        for row in np.flatnonzero((values < low) | (values > high))[:1]:
+        outside = (values < low) | (values > high)
+        if outside.any():
+            row = int(outside.argmax())
             raise DataError(
                 f"y, column {column!r}, {outputs.place(row)}: the target {values[row]:g} is "
                 f"outside [{low:g}, {high:g}], the range of layer {layer!r} ({transfer.name}). "
@@ -165,11 +169,11 @@ def _weights(weights: Any, net: Network, outputs: Records) -> np.ndarray:
 
 
 def _estimated(net: Network, whole: Sample, state: Any, settings: Settings) -> tuple[str, ...]:
+    """The signals whose start is fitted: by default, hidden state that the records determine."""
     hidden = net.structure.hidden_state
     if settings.estimate_state is not None:
         return hidden if settings.estimate_state else ()
-    entries = sum(net.structure.depths[name] * net.spec.layers[name].size for name in hidden)
-    records = len(whole.spans)
+    entries, records = state_size(net, hidden), len(whole.spans)
     few = records * entries <= MOST_ESTIMATED and whole.count >= records * max(50, 5 * entries)
     return hidden if few and state is None and not _has_reservoir(net) else ()
 
@@ -177,6 +181,7 @@ def _estimated(net: Network, whole: Sample, state: Any, settings: Settings) -> t
 def _split(
     net: Network, whole: Sample, validation: Any, estimated: tuple[str, ...], settings: Settings
 ) -> tuple[Sample, Sample | None]:
+    """The training rows and the held-out ones."""
     if isinstance(validation, tuple | list) and len(validation) == 2:
         held_out = _sample(net, *_read(net, *validation), None, None, settings)
         if held_out.count == 0:

@@ -43,13 +43,13 @@ class FitResult:
     penalty: float | None  # The one that ridge regression used.
 
     def __str__(self) -> str:
-        starts = len(self.start_errors)
+        starts = "1 start" if len(self.start_errors) == 1 else f"{len(self.start_errors)} starts"
         run = "free-run" if self.horizon is None else f"{self.horizon}-step"
         errors = f"{self.training_error:.4g} in training"
         if not isnan(self.validation_error):
             errors += f", {self.validation_error:.4g} on held-out rows"
         return (
-            f"Trained {self.network.parameters.size} parameters by {self.method}, from {starts} "
-            f"start{'s' * (starts != 1)}. Stopped: {self.stop_reason}.\n"
+            f"Trained {self.network.parameters.size} parameters by {self.method}, from {starts}. "
+            f"Stopped: {self.stop_reason}.\n"
             f"Relative {run} error: {errors}."
         )

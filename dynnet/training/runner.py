@@ -24,6 +24,7 @@ from dynnet.model.transfers import Transfer, adopt_transfers, registered_transfe
 INTERRUPTED = "interrupted"
 TIME_LIMIT = "time limit"
 
+Progress = Callable[[float, str], None]  # Given the fraction done, and a line of text.
 Result = TypeVar("Result")
 
 
@@ -49,9 +50,10 @@ def stop_requested() -> str | None:
     return None
 
 
-def time_left() -> float:
-    orders = _orders.get()
-    return orders.deadline - time.time() if orders else float("inf")
+def interrupt() -> None:
+    """Ask all the work in the enclosing `limited` block to stop, as Ctrl-C does."""
+    if orders := _orders.get():
+        orders.interrupt.set()
 
 
 @contextmanager
@@ -70,7 +72,7 @@ def inline() -> Iterator[None]:
         with _one_blas_thread:
             yield
     except KeyboardInterrupt:
-        (_orders.get() or _Orders()).interrupt.set()
+        interrupt()
 
 
 def run_tasks(
@@ -95,12 +97,12 @@ def run_tasks(
         if executor is None:
             executor = stack.enter_context(futures.ThreadPoolExecutor(core_count()))
         local = isinstance(executor, futures.ThreadPoolExecutor)
-        interrupt = orders.interrupt if local else None
+        event = orders.interrupt if local else None
         jobs: list[futures.Future[Result | None]] = []
         try:
             for index, task in enumerate(tasks):
                 sent = task if local else _Parcel(registered_transfers(), pickle.dumps(task))
-                jobs.append(executor.submit(_run, sent, index == 0, orders.deadline, interrupt))
+                jobs.append(executor.submit(_run, sent, index == 0, orders.deadline, event))
             while pending := futures.wait(jobs, 0.1, futures.FIRST_EXCEPTION).not_done:
                 for job in set(jobs) - pending:
                     job.result()
@@ -137,9 +139,9 @@ def _run(
     task: Callable[[], Result],
     required: bool,
     deadline: float,
-    interrupt: threading.Event | None,
+    event: threading.Event | None,
 ) -> Result | None:
-    orders = _Orders(deadline, interrupt or threading.Event(), in_task=True)
+    orders = _Orders(deadline, event or threading.Event(), in_task=True)
     with _following(orders), single_thread(), _one_blas_thread:
         return task() if required or not stop_requested() else None
 

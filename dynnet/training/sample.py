@@ -8,6 +8,13 @@ import numpy as np
 from dynnet.engine.batch import Batch
 
 
+def pieces(lengths: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cut records into pieces of up to `most` rows: each piece's record, and its number there."""
+    counts = np.ceil(lengths / most).astype(int)
+    record = np.repeat(np.arange(len(counts)), counts)
+    return record, np.arange(len(record)) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Spans of rows. Each runs teacher-forced and unscored up to its `first` scored row.
@@ -27,6 +34,11 @@ class Sample:
     def rows(self) -> int:
         """How many rows a run of the sample takes."""
         return int(np.diff(self.spans).sum())
+
+    @cached_property
+    def longest_scored(self) -> int:
+        """The most rows that follow any span's warm-up."""
+        return int((self.spans[:, 1] - self.first).max())
 
     @cached_property
     def scored(self) -> np.ndarray:
@@ -118,9 +130,7 @@ class Sample:
         A stretch from within a record starts from the record's state, and forgets it in `warm_up`.
         """
         length = max(rows // 8, 10 * warm_up, 1)
-        pieces = np.ceil((self.spans[:, 1] - self.first) / length).astype(int)
-        record = np.repeat(np.arange(len(pieces)), pieces)
-        index = np.arange(len(record)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+        record, index = pieces(self.spans[:, 1] - self.first, length)
         whole = self.select(record)
         starts = np.where(index > 0, whole.first + index * length, whole.spans[:, 0])
         stops = np.minimum(whole.first + (index + 1) * length, whole.spans[:, 1])

@@ -14,7 +14,7 @@ LEARNING_RATE, BATCH_SIZE = 0.01, 32
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field is the argument of `fit` with that name."""
+    """Each field but `free_run` is the argument of `fit` with that name."""
 
     seed: int
     method: str
@@ -38,11 +38,11 @@ class Settings:
     time_limit: float | None
 
     def __post_init__(self) -> None:
-        _choice("method", self.method, METHODS)
+        _check_choice("method", self.method, METHODS)
         for remedy in self.remedies or ():
-            _choice("remedy", remedy, REMEDIES)
+            _check_choice("remedy", remedy, REMEDIES)
         if isinstance(self.penalty, str):
-            _choice("penalty", self.penalty, PENALTIES)
+            _check_choice("penalty", self.penalty, PENALTIES)
         else:
             check_number("penalty", self.penalty)
         check_number("seed", self.seed, whole=True)
@@ -80,11 +80,11 @@ def check_number(
 ) -> None:
     kind = Integral if whole else Real
     if isinstance(value, bool) or not isinstance(value, kind) or not least <= float(value) < below:
-        wanted = f"a {'whole ' * whole}number of at least {least:g}"
+        wanted = f"{'a whole number' if whole else 'a number'} of at least {least:g}"
         limit = f" and below {below:g}" if below < inf else ""
         raise ModelError(f"fit: {name} is {value!r}. Give {wanted}{limit}.")
 
 
-def _choice(name: str, value: object, valid: tuple[str, ...]) -> None:
+def _check_choice(name: str, value: object, valid: tuple[str, ...]) -> None:
     if value not in valid:
         raise ModelError(f"fit: there is no {name} {value!r}. {suggestion(value, valid)}")

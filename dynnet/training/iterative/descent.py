@@ -8,22 +8,26 @@ import numpy as np
 from dynnet.solvers.gradient_methods import Adam, LimitedMemoryBFGS
 from dynnet.solvers.levenberg_marquardt import LevenbergMarquardt
 from dynnet.solvers.loop import Method, Step, minimize
-from dynnet.solvers.penalties import BayesianPenalty, DecayingPenalty, Penalty
-from dynnet.training.iterative.effort import is_drawn
-from dynnet.training.iterative.job import Job, Outcome
+from dynnet.solvers.penalties import DECAY, BayesianPenalty, DecayingPenalty, Penalty
+from dynnet.training.iterative.job import Job, Outcome, Point
 from dynnet.training.iterative.judge import Judge
 from dynnet.training.iterative.priors import Noise, bayesian_penalty
-from dynnet.training.objective import Objective, Windows
+from dynnet.training.iterative.windows import Windows
+from dynnet.training.objective import Objective
 from dynnet.training.result import Iteration
 from dynnet.training.runner import stop_requested
 from dynnet.training.sample import Sample
+from dynnet.training.traits import is_drawn
 
 NO_IMPROVEMENT = "validation stopped improving"
+IMPROVED = 0.999  # The share of the lowest held-out error that a step has to get below.
 MOST_RECORDED = 1 << 21  # Layer values that acceleration, which backpropagates, may store.
 
 
 @dataclass(frozen=True)
 class Stage:
+    """One run of a solver: on which rows, at which horizon, and for how long."""
+
     name: str
     sample: Sample
     horizon: int | None
@@ -53,7 +57,7 @@ class Descent:
         self.point, self._on_step = outcome.point, on_step
         self.judge = Judge(job, sample)
         self._steps = len(outcome.history)
-        self._noise: Noise
+        self._noise: Noise  # Of the running stage, if its penalty is Bayesian.
 
     def run(self, stage: Stage) -> str:
         """Descend from the present point. A stage that can't start leaves it where it was."""
@@ -65,41 +69,35 @@ class Descent:
         if stage.is_linear and job.linear:
             objective, free = replace(objective, network=job.linear.network), job.linear.free
         elif start.is_linear:
-            self._steps = 0
+            self._steps = 0  # The nonlinear branches have yet to be trained.
         x = np.concatenate([start.parameters[free], objective.start_states()])
         penalty = stage.penalty or self._penalty(stage, objective, free)
         lowest, waited = np.inf, 0
 
-        def watch(step: Step) -> str | None:
-            nonlocal lowest, waited
+        def point_at(step: Step) -> Point:
             parameters = start.parameters.copy()
-            strength = start.strength + np.zeros_like(parameters)
             parameters[free] = step.x[: len(free)]
-            optimism = start.optimism
+            strength, optimism = start.strength + np.zeros_like(parameters), start.optimism
             if isinstance(penalty, BayesianPenalty) and penalty.determined:
-                optimism = penalty.determined * self._noise.time / objective.count
                 strength[free] = np.broadcast_to(penalty.strength, x.shape)[: len(free)]
-            states = objective.states(step.x) if estimated else start.states
-            self.point = replace(
+                optimism = penalty.determined * self._noise.time / objective.count
+            return replace(
                 start,
                 parameters=parameters,
-                states=states,
+                states=objective.states(step.x) if estimated else start.states,
                 horizon=stage.horizon,
                 is_linear=stage.is_linear,
                 strength=strength,
                 damping=step.damping,
                 optimism=optimism,
             )
+
+        def watch(step: Step) -> str | None:
+            nonlocal lowest, waited
+            self.point = point_at(step)
             error = self.offer() if job.task.validation and stage.is_judged else np.nan
-            slope = step.gradient_norm and step.gradient_norm / objective.count
-            errors = objective.error(step.loss), error
-            self.outcome.history.append(
-                Iteration(stage.name, stage.horizon, *errors, slope, step.damping)
-            )
-            self._steps += 1
-            if self._on_step is not None:
-                self._on_step()
-            lowest, waited = (error, 0) if error < 0.999 * lowest else (lowest, waited + 1)
+            self._record(stage, objective, step, error)
+            lowest, waited = (error, 0) if error < IMPROVED * lowest else (lowest, waited + 1)
             tired = job.task.validation and waited > stage.patience
             return stop_requested() or (NO_IMPROVEMENT if tired else None)
 
@@ -114,6 +112,17 @@ class Descent:
     def offer(self) -> float:
         """Judge the present point, keep it if it is the best yet, and give its error."""
         return self.judge.offer(self.point, self.outcome)
+
+    def _record(self, stage: Stage, objective: Objective, step: Step, held_out: float) -> None:
+        slope = None if step.gradient_norm is None else step.gradient_norm / objective.count
+        self.outcome.history.append(
+            Iteration(
+                stage.name, stage.horizon, objective.error(step.loss), held_out, slope, step.damping
+            )
+        )
+        self._steps += 1
+        if self._on_step is not None:
+            self._on_step()
 
     def _method(
         self, stage: Stage, objective: Objective, penalty: Penalty, x: np.ndarray
@@ -133,10 +142,10 @@ class Descent:
 
     def _penalty(self, stage: Stage, objective: Objective, free: np.ndarray) -> Penalty:
         task, rule = self.job.task, self.job.settings.penalty
-        rest = replace(objective, batch=replace(objective.batch, states=stage.sample.states))
-        centre = np.concatenate([np.zeros(len(free)), rest.start_states()])
+        rest = objective.starting_from(stage.sample.states).start_states()
+        centre = np.concatenate([np.zeros(len(free)), rest])
         if rule == "decaying":
-            return DecayingPenalty(0.01 * objective.count * 0.8**self._steps, centre)
+            return DecayingPenalty(0.01 * objective.count * DECAY**self._steps, centre)
         if not isinstance(rule, str):
             return Penalty(rule, centre)
         penalised = rule == "bayesian" or objective.estimated or is_drawn(task.twin).any()
@@ -149,4 +158,4 @@ class Descent:
             self._noise.held_out = lambda: held_out_error(self.point)
         point = replace(self.point, is_linear=stage.is_linear, horizon=stage.horizon)
         given_too = rule == "bayesian"
-        return bayesian_penalty(task.twin, point, free, rest.start_states(), self._noise, given_too)
+        return bayesian_penalty(task.twin, point, free, rest, self._noise, given_too)

@@ -1,6 +1,6 @@
 """What the starts share, and what each of them hands back."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from dynnet.training.sample import Sample
 from dynnet.training.settings import Settings
 
 PHASED_ROWS = 10_000  # A short sample is repeated up to this length, with its restarts shifted.
+MOST_PHASES = 8
+FIRST_STRENGTH = 1e-6  # The penalty's α, until the evidence has been weighed.
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Point:
     horizon: int | None = None
     is_linear: bool = False  # Whether only the linear part has been trained.
     is_anchored: bool = False  # Whether the linear part's feedback stays as it was fitted alone.
-    strength: np.ndarray | float = 1e-6  # The penalty's α, for each parameter.
+    strength: np.ndarray | float = FIRST_STRENGTH  # The penalty's α, for each parameter.
     damping: float | None = None
     optimism: float = 0.0  # Determined parameters for each independent residual.
 
@@ -37,11 +39,13 @@ class Outcome:
     error: float = np.inf
     stop_reason: str = ""
     history: list[Iteration] = field(default_factory=list)
-    score: float = np.inf
+    score: float = np.inf  # The judge's, by which outcomes are compared.
 
 
 @dataclass(frozen=True)
 class Job:
+    """All that the starts have in common."""
+
     task: Task
     settings: Settings
     effort: Effort
@@ -55,15 +59,15 @@ class Job:
         depth = max(1, *(twin.structure.depths[name] for name in twin.spec.layers))
         phases = 1
         if horizon is not None and horizon == self.horizon and not self.task.estimated:
-            most = min(horizon + depth - 1, 8)
+            most = min(horizon + depth - 1, MOST_PHASES)
             phases = int(np.clip(PHASED_ROWS // len(sample.inputs), 1, most))
         return Objective(twin, sample.batch(horizon, depth, phases), estimated)
 
     def error(self, objective: Objective, point: Point, own_records: bool = True) -> float:
         """A point's error. On the training records, it starts from its estimated states."""
         if self.task.estimated and own_records:
-            objective = replace(objective, batch=replace(objective.batch, states=point.states))
-        return objective.error(objective.loss(point.parameters))
+            objective = objective.starting_from(point.states)
+        return objective.error_at(point.parameters)
 
     def training_error(self, point: Point) -> float:
         return self.error(self.objective(self.task.training, self.horizon), point)

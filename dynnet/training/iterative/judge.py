@@ -18,6 +18,7 @@ from dynnet.training.sample import Sample
 
 SHORT_HORIZON = 12  # Many short runs hold far more independent evidence than one long one.
 REHEARSAL = 4000  # Rows of made-up input.
+STRETCHES, STRETCH_ROWS = 8, 250  # A rehearsal is cut from the inputs in such stretches.
 REST = 1000  # Rows of steady input, after which a stable plant has settled.
 OPTIMISM = 3.0  # Akaike's is 1, for a model that is linear in its parameters and wasn't selected.
 
@@ -55,6 +56,7 @@ class Judge:
             score *= NONLINEAR
         if point.horizon != job.horizon:
             score *= UNFINISHED
+        # These factors each take a run, so they are found only for a point that may still win.
         if score < best.score and job.linear and job.linear.escapes(point.parameters):
             score *= ESCAPING
         if score < best.score and not point.is_linear:
@@ -71,6 +73,7 @@ class Judge:
         return lambda point: self._error(objective, point) if objective else 0.0
 
     def _score(self, point: Point, error: float, to_beat: float) -> float:
+        """The geometric mean of the estimates, or inf as soon as it is sure to lose."""
         # The third estimate is the training error, raised as in Akaike's final prediction error.
         # It earns no credit for being far below the held-out one.
         held_out, least = error, error / 3
@@ -92,7 +95,7 @@ class Judge:
         rehearsal = self._rehearsal
         targets = rehearsal.outputs(self._linear.parameters)
         rehearsal = replace(rehearsal, batch=replace(rehearsal.batch, targets=targets))
-        strayed = rehearsal.error(rehearsal.loss(point.parameters))
+        strayed = rehearsal.error_at(point.parameters)
         usual = self._job.error(self._training, self._linear)
         return 1.0 if strayed <= 2 * usual else min(strayed / (2 * usual + 1e-300), ESCAPING)
 
@@ -120,19 +123,21 @@ class Judge:
 
     @cached_property
     def _coming_to_rest(self) -> Batch:
-        """Eight stretches of the rehearsal, each followed by its mean input."""
+        """Stretches of the rehearsal, each followed by its mean input."""
         rehearsal = self._rehearsal.batch
-        lively = [part[-250:] for part in np.array_split(rehearsal.inputs, 8)]
+        lively = [part[-STRETCH_ROWS:] for part in np.array_split(rehearsal.inputs, STRETCHES)]
         steady = np.tile(rehearsal.inputs.mean(axis=0), (REST, 1))
         stops = np.cumsum([len(part) + REST for part in lively])
         inputs = np.vstack([rows for part in lively for rows in (part, steady)])
-        return Batch(inputs, np.column_stack([[0, *stops[:-1]], stops]), rehearsal.states[[0] * 8])
+        spans = np.column_stack([[0, *stops[:-1]], stops])
+        return Batch(inputs, spans, np.repeat(rehearsal.states, STRETCHES, axis=0))
 
     @cached_property
     def _rehearsal(self) -> Objective:
+        """A run on stretches of the training inputs, in a random order."""
         training = self._job.task.training
         rows = np.flatnonzero(training.covered)
-        length = int(np.clip(len(rows) // 8, 1, 250))
+        length = int(np.clip(len(rows) // STRETCHES, 1, STRETCH_ROWS))
         begins = np.random.default_rng(0).integers(len(rows) - length + 1, size=REHEARSAL // length)
         inputs = training.inputs[rows[(begins[:, None] + np.arange(length)).ravel()]]
         twin, spans = self._job.task.twin, np.array([[0, len(inputs)]])
@@ -142,6 +147,7 @@ class Judge:
         return self._job.error(held_out, point, own_records=self._job.task.whole is not None)
 
     def _objective(self, horizon: int | None) -> Objective | None:
+        """The held-out rows at this horizon, if there are any."""
         sample, structure = self._job.task.validation, self._job.task.twin.structure
         if sample is None:
             return None

@@ -6,14 +6,12 @@ model of its own, and the branches learn only what it leaves.
 
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
 
 from dynnet.engine.batch import Batch
 from dynnet.model.spec import ModelSpec
-from dynnet.model.transfers import find_transfer
 from dynnet.network.network import Network
-from dynnet.training.iterative.effort import is_drawn
+from dynnet.training.traits import ends, is_drawn, is_linear, reachable, saturates
 
 PROBE_ROWS = 2000
 
@@ -39,26 +37,21 @@ class LinearPart:
         return not (np.abs(end) < 3e9).all()
 
 
-def is_linear(spec: ModelSpec, name: str) -> bool:
-    layer = spec.layers.get(name)
-    return layer is None or (layer.transfer == "linear" and layer.combine == "sum")
-
-
 def find_linear_part(net: Network) -> LinearPart | None:
     """It takes a linear path to every output, and drawn branches that join one."""
     spec = net.spec
     linear = {name for name in net.structure.graph if is_linear(spec, name)}
     graph = net.structure.graph.subgraph(linear)
     sources = [name for name in spec.inputs or spec.outputs if name in linear]
-    driven = {name for layer in nx.bfs_layers(graph, sources) for name in layer}
+    driven = reachable(graph, sources)
     if not all(name in driven and graph.in_degree(name) for name in spec.outputs):
         return None
-    linear = {name for layer in nx.bfs_layers(graph.reverse(), [*spec.outputs]) for name in layer}
+    linear = reachable(graph.reverse(), spec.outputs)
 
     drawn = is_drawn(net)
     kept, free, branches = set(), np.zeros_like(drawn), np.zeros_like(drawn)
     for key, entries in net.parameter_slices.items():
-        source, target = (key, key) if isinstance(key, str) else key
+        source, target = ends(key)
         if {source, target} <= linear:
             kept.add(key)
             free[entries] = True
@@ -67,16 +60,20 @@ def find_linear_part(net: Network) -> LinearPart | None:
     if not kept or not branches.any():
         return None
 
-    spec = net.with_parameters(np.where(branches, 0, net.parameters)).spec
+    alone = _training_only(net.with_parameters(np.where(branches, 0, net.parameters)).spec, kept)
+    feeding = {weight.source for weight in spec.weights if weight.target in linear} - linear
+    bounded = all(saturates(spec, name) for name in feeding)
+    return LinearPart(Network(alone), np.flatnonzero(free), np.flatnonzero(branches), bounded)
+
+
+def _training_only(spec: ModelSpec, keys: set[str | tuple[str, str]]) -> ModelSpec:
+    """The model with all frozen but these biases and connections."""
     weights = [
-        w.model_copy(update={"trainable": (w.source, w.target) in kept}) for w in spec.weights
+        w.model_copy(update={"trainable": (w.source, w.target) in keys}) for w in spec.weights
     ]
     layers = dict(spec.layers)
     for name, layer in layers.items():
         if layer.bias is not None:
-            bias = layer.bias.model_copy(update={"trainable": name in kept})
+            bias = layer.bias.model_copy(update={"trainable": name in keys})
             layers[name] = layer.model_copy(update={"bias": bias})
-    feeding = {w.source for w in spec.weights if w.target in linear} - linear
-    bounded = all(np.isfinite(find_transfer(layers[name].transfer).range).all() for name in feeding)
-    network = Network(spec.model_copy(update={"weights": tuple(weights), "layers": layers}))
-    return LinearPart(network, np.flatnonzero(free), np.flatnonzero(branches), bounded)
+    return spec.model_copy(update={"weights": tuple(weights), "layers": layers})

@@ -2,21 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from dynnet.network.network import Network
 from dynnet.solvers.penalties import BayesianPenalty
-from dynnet.training.iterative.effort import is_drawn
-from dynnet.training.iterative.job import Point
-from dynnet.training.iterative.linear_part import is_linear
+from dynnet.training.iterative.job import FIRST_STRENGTH, Point
 from dynnet.training.objective import Objective
+from dynnet.training.traits import ends, is_drawn, is_linear
 
-# The slack and the least precision of a group. A filter's taps are large and cancel, and a start
-# state may be in any units. It is nonlinear layers that overfit, and that must stay smooth.
-FILTER, NONLINEAR, STATE_ENTRY, FREE = (10.0, 0.0), (0.1, 5.0), (100.0, 0.0), (np.inf, 0.0)
-REGRESSION = (1e3, 0.0)  # Alone and one step ahead, a filter can't grow spurious resonances.
-ANCHORED = (np.inf, 1e18)
+
+class Prior(NamedTuple):
+    """For one group of values, as `BayesianPenalty` defines them."""
+
+    slack: float
+    least: float = 0.0
+
+
+FILTER = Prior(10.0)  # Its taps are large, and cancel.
+NONLINEAR = Prior(0.1, least=5.0)  # It is these layers that overfit, and that must stay smooth.
+REGRESSION = Prior(1e3)  # Alone and one step ahead, a filter can't grow spurious resonances.
+ANCHORED = Prior(np.inf, least=1e18)  # Held where it is.
+FREE = Prior(np.inf)  # No penalty.
+STATE_SLACK = 100.0  # For each entry of a start state, which may be in any units.
 
 
 def bayesian_penalty(
@@ -33,28 +42,32 @@ def bayesian_penalty(
     Start states are drawn toward `rest`.
     """
     drawn = is_drawn(twin)
-    groups, priors = np.zeros(len(drawn), int), [np.multiply(STATE_ENTRY, max(len(rest), 1))]
+    groups, priors = np.zeros(len(drawn), int), [Prior(STATE_SLACK * max(len(rest), 1))]
     centre, strength = np.zeros(len(drawn)), np.broadcast_to(point.strength, drawn.shape)
     for key, entries in twin.parameter_slices.items():
-        ends = (key,) if isinstance(key, str) else key
-        prior = FILTER if all(is_linear(twin.spec, name) for name in ends) else NONLINEAR
-        if point.is_linear:
-            prior = REGRESSION if point.horizon == 1 else FILTER
-        elif (
-            point.is_anchored and prior == FILTER and len(ends) == 2 and ends[0] in twin.spec.layers
-        ):
-            prior, centre[entries] = ANCHORED, point.parameters[entries]
+        prior = _prior(twin, point, key)
+        if prior is ANCHORED:
+            centre[entries] = point.parameters[entries]
         groups[entries] = len(priors)
-        priors.append(np.array(prior if given_too or drawn[entries].any() else FREE))
+        priors.append(prior if given_too or drawn[entries].any() else FREE)
     slack, least = np.transpose(priors)
     return BayesianPenalty(
-        np.concatenate([strength[free], np.full(len(rest), 1e-6)]),
+        np.concatenate([strength[free], np.full(len(rest), FIRST_STRENGTH)]),
         np.concatenate([centre[free], rest]),
         groups=np.concatenate([groups[free], np.zeros(len(rest), int)]),
         slack=slack,
         least=least,
         noise=noise,
     )
+
+
+def _prior(twin: Network, point: Point, key: str | tuple[str, str]) -> Prior:
+    if point.is_linear:
+        return REGRESSION if point.horizon == 1 else FILTER
+    if not all(is_linear(twin.spec, name) for name in ends(key)):
+        return NONLINEAR
+    joins_layers = isinstance(key, tuple) and key[0] in twin.spec.layers
+    return ANCHORED if point.is_anchored and joins_layers else FILTER
 
 
 @dataclass
@@ -84,7 +97,10 @@ class Noise:
 
 
 def correlation_time(residuals: np.ndarray) -> float:
-    """The larger of two estimates: from neighbours, and from the sums of ever longer blocks."""
+    """How many residuals in a row are worth one independent one.
+
+    It is the larger of two estimates: from neighbours, and from the sums of ever longer blocks.
+    """
     energy = np.vdot(residuals, residuals)
     if not energy:
         return 1.0

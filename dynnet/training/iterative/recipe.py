@@ -1,27 +1,31 @@
 """The stages that one start goes through, and those that finish the best of them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 import numpy as np
 
 from dynnet.network.initial_values import redraw
 from dynnet.network.network import Network
 from dynnet.solvers.loop import CONVERGED
-from dynnet.solvers.penalties import DecayingPenalty
+from dynnet.solvers.penalties import DECAY, DecayingPenalty
+from dynnet.training.horizons import NO_SKILL
 from dynnet.training.iterative.descent import Descent, Stage
-from dynnet.training.iterative.effort import is_drawn
 from dynnet.training.iterative.job import Job, Outcome, Point
 from dynnet.training.iterative.priors import correlation_time
 from dynnet.training.runner import stop_requested
 from dynnet.training.sample import Sample
 from dynnet.training.settings import REMEDIES
+from dynnet.training.traits import is_drawn
 
 EXACT = 1e-12  # A relative error that only rounding leaves.
 REFIT_STEPS = 2  # More would undo the early stop.
 MOST_OPTIMISM = 0.25  # A point that has more is too near overfitting for steps that aren't judged.
 LONGEST_STAGE = 300  # The horizon after this is the whole record.
+GOOD_FIT = 0.1  # A relative error that calls for no second try.
+REMEDY_ROUNDS, REMEDY_STEPS = 10, 5
+SHAKE = 0.1  # The deviation of the noise on a start state.
 
 
 @dataclass
@@ -37,7 +41,7 @@ class Start:
         job, task, seed = self.job, self.job.task, self.job.settings.seed
         rng = np.random.default_rng([seed, self.index])
         parameters = task.twin.parameters
-        if self.index or seed:
+        if self.index or seed:  # With the default seed, the first start is the network as it came.
             parameters = Network(redraw(task.twin.spec, rng)).parameters
         if job.linear:
             parameters[job.linear.branches] = 0
@@ -115,7 +119,9 @@ def _take_in_held_out_rows(descent: Descent, whole: Sample) -> None:
 
 def _follow(descent: Descent, stages: Iterable[Stage]) -> None:
     descent.offer()
-    for stage in takewhile(lambda _: not stop_requested(), stages):
+    for stage in stages:
+        if stop_requested():
+            return
         descent.outcome.stop_reason = descent.run(stage)
 
 
@@ -123,10 +129,10 @@ def _is_poor(descent: Descent) -> bool:
     """Whether the training error is large, and not for noise that no model could explain."""
     job, point = descent.job, descent.point
     objective = job.objective(replace(job.task.training, states=point.states), job.horizon)
-    error = objective.error(objective.loss(point.parameters))
-    if 0.1 < error < 0.7:
+    error = objective.error_at(point.parameters)
+    if GOOD_FIT < error < NO_SKILL:
         return correlation_time(objective.residuals(point.parameters)) > 3
-    return error > 0.1
+    return error > GOOD_FIT
 
 
 def _share(job: Job) -> Sample:
@@ -151,9 +157,8 @@ def _growing(job: Job, last: Stage) -> Iterator[Stage]:
     """Brief stages at the horizons below the last one's."""
     if not job.task.twin.structure.fed_back_outputs:
         return
-    longest = int((last.sample.spans[:, 1] - last.sample.first).max())
-    horizon, iterations = 1, min(10, -(-last.iterations // 8))
-    while horizon < min(last.horizon or longest / 2, LONGEST_STAGE):
+    horizon, iterations = 1, min(10, math.ceil(last.iterations / 8))
+    while horizon < min(last.horizon or last.sample.longest_scored / 2, LONGEST_STAGE):
         count = 2 * iterations if horizon == 1 else iterations
         yield replace(last, horizon=horizon, iterations=count, tolerance=3e-3, patience=np.inf)
         horizon *= 4
@@ -172,17 +177,22 @@ def _chosen_remedies(descent: Descent) -> tuple[str, ...]:
 def _remedies(descent: Descent, last: Stage, remedies: tuple[str, ...]) -> Iterator[Stage]:
     """Shake a stalled descent: a spurious valley moves with the data, and a true one stays."""
     rng, warm_up = descent.rng, descent.job.task.twin.structure.longest_delay
-    for turn in range(10):
+    for turn in range(REMEDY_ROUNDS):
         sample, penalty = last.sample, None
         if "switch_sequences" in remedies:
             sample = sample.stretches(sample.rows // 2, warm_up, rng)
         if "random_states" in remedies:
             # Warm-up rows would overwrite the outputs' part of the state, so they are shaken too.
-            states = sample.states + 0.1 * rng.standard_normal(sample.states.shape)
-            shake = 0.1 * rng.standard_normal(sample.outputs.shape) * ~sample.scored[:, None]
+            states = sample.states + SHAKE * rng.standard_normal(sample.states.shape)
+            shake = SHAKE * rng.standard_normal(sample.outputs.shape) * ~sample.scored[:, None]
             sample = replace(sample, states=states, outputs=sample.outputs + shake)
         if "decaying_penalty" in remedies:
-            penalty = DecayingPenalty(0.1 * sample.count * 0.8 ** (5 * turn))
+            penalty = DecayingPenalty(0.1 * sample.count * DECAY ** (REMEDY_STEPS * turn))
         yield replace(
-            last, name="remedies", sample=sample, iterations=5, penalty=penalty, has_records=False
+            last,
+            name="remedies",
+            sample=sample,
+            iterations=REMEDY_STEPS,
+            penalty=penalty,
+            has_records=False,
         )

@@ -16,7 +16,7 @@ class Rule(Protocol):
         """What to add to the parameters. `errors` pairs each measured output with target - y."""
 
 
-class Descent:
+class GradientDescent:
     """A step down the gradient of the row's squared error, cut short where it would overshoot."""
 
     def __init__(self, learning_rate: float) -> None:

@@ -23,6 +23,7 @@ class Survey:
         self.centre, self.reach = np.zeros(width), np.full(width, np.inf)
 
     def begins_with(self, row: np.ndarray) -> bool:
+        """Whether this row would open a survey."""
         return not self.rows and not np.isnan(row[self.inputs :]).all()
 
     def add(self, row: np.ndarray) -> bool:
@@ -38,14 +39,15 @@ class Survey:
             self.centre, self.reach = units.offset, _FAR * units.scale
             # A constant target taught nothing, so any change in it is far.
             targets = rows[:, self.inputs :]
-            self.reach[self.inputs :] *= np.fmax.reduce(targets) != np.fmin.reduce(targets)
-        return len(self.rows).bit_count() == 1
+            self.reach[self.inputs :][np.fmax.reduce(targets) == np.fmin.reduce(targets)] = 0
+        return len(self.rows).bit_count() == 1  # A power of two.
 
     def sample(self) -> list[np.ndarray]:
         """The inputs and the targets."""
         return np.hsplit(np.vstack([self.earlier, self.rows]), [self.inputs])
 
     def _watch(self, row: np.ndarray) -> None:
+        """End this survey if the data have moved far from it."""
         if not np.count_nonzero(abs(row - self.centre) > self.reach):
             self.far.clear()
             return

@@ -14,6 +14,7 @@ from dynnet.network.network import Network
 from dynnet.solvers.levenberg_marquardt import LevenbergMarquardt
 from dynnet.solvers.loop import Step, minimize
 from dynnet.solvers.penalties import Penalty
+from dynnet.training.horizons import LONGEST_HORIZON, NO_SKILL, useful_horizon
 from dynnet.training.iterative.effort import rtrl_cost
 from dynnet.training.objective import Objective
 from dynnet.training.preparation import Task
@@ -24,10 +25,11 @@ from dynnet.training.runner import inline, stop_requested
 from dynnet.training.settings import Settings
 
 DEAREST_STEP = 4e9  # Operations for one iteration.
-LONGEST_HORIZON = 256
+ITERATIONS = 20
 
 _WORTHWHILE = 0.8  # The best of many steps gains a little on the held-out rows by luck alone.
 _PATIENCE = 4
+_TRAINING_BRANCHES, _HELD_OUT_BRANCHES = 256, 32
 
 
 class Refined(NamedTuple):
@@ -44,32 +46,32 @@ def refine(task: Task, start: Readout, settings: Settings) -> Refined:
     net, x = task.twin, start.parameters
     judged = task.validation or task.training
     engine = net.engine.with_parameters(x)
-    training = Branches(engine, task.training.batch(1), 256)
-    held_out = Branches(engine, judged.batch(1), 32)
+    training = Branches(engine, task.training.batch(1), _TRAINING_BRANCHES)
+    held_out = Branches(engine, judged.batch(1), _HELD_OUT_BRANCHES)
     horizon = settings.horizon
     free_run = settings.free_run
     if horizon is None and net.spec.inputs and not free_run:
         # Where the inputs don't decide the output, as in chaos, a whole free run says nothing.
-        free_run = _error(net, judged.batch(None), x) < 0.7 * _spread(judged.batch(1))
+        free_run = _error(net, judged.batch(None), x) < NO_SKILL * _spread(judged.batch(1))
     if free_run:
         horizon, trained, judge = LONGEST_HORIZON, task.training.batch(None), judged.batch(None)
     else:
         horizon = horizon or _reach(net, held_out, x)
         trained, judge = training.ahead(horizon), held_out.ahead(horizon)
     most_rows = min(DEAREST_STEP / rtrl_cost(net), 4 * task.training.rows)
-    iterations = 20 if settings.max_iterations is None else settings.max_iterations
+    iterations = ITERATIONS if settings.max_iterations is None else settings.max_iterations
     history: list[Iteration] = []
     if task.validation is not None and most_rows >= 4 * x.size:
         # Errors that grow with the horizon make the loss rough, so short runs come first.
         for length in sorted({max(horizon // share, 2) for share in (16, 4, 1)}):
-            if not stop_requested():
-                batch = training.ahead(length, most_rows)
-                # The penalty grows with the loss, which would otherwise swamp it. A generator's
-                # loss is mostly drift that can be cured, not noise, so there it grows less.
-                growth = net.engine.with_parameters(x).loss(batch) / max(start.loss, 1e-300)
-                penalty = start.penalty * growth ** (1 if free_run else 0.5)
-                descent = _Descent(net, batch, judge, length, history)
-                x = descent.run(x, penalty, iterations)
+            if stop_requested():
+                break
+            batch = training.ahead(length, most_rows)
+            # The penalty grows with the loss, which would otherwise swamp it. A generator's
+            # loss is mostly drift that can be cured, not noise, so there it grows less.
+            growth = net.engine.with_parameters(x).loss(batch) / max(start.loss, 1e-300)
+            penalty = start.penalty * growth ** (1 if free_run else 0.5)
+            x = _Descent(net, batch, judge, length, history).run(x, penalty, iterations)
     errors = _error(net, trained, x), _error(net, judge, x)
     return Refined(x, None if free_run else horizon, *errors, history)
 
@@ -106,13 +108,10 @@ class _Descent:
 
 
 def _reach(net: Network, branches: Branches, x: np.ndarray) -> int:
-    """The longest horizon at which the error is still near one step's, as chaos allows."""
-    one_step = _error(net, branches.ahead(1), x)
-    limit = one_step + (_spread(branches.ahead(1)) - one_step) / 4
-    horizon = 2
-    while horizon < LONGEST_HORIZON and _error(net, branches.ahead(2 * horizon), x) <= limit:
-        horizon *= 2
-    return horizon
+    def error_at(horizon: int) -> float:
+        return _error(net, branches.ahead(horizon), x)
+
+    return useful_horizon(error_at, _spread(branches.ahead(1)), shortest=2)
 
 
 def _count(batch: Batch) -> int:

@@ -36,10 +36,12 @@ class Probe:
         noise = {_NOISE + name: InputSpec(size=spec.layers[name].size) for name in noisy}
         self._weights += [_identity(_NOISE + name, name, 0, self._layers[name]) for name in noisy]
         self._noise, self._noise_size = state_noise, sum(one.size for one in noise.values())
-        parts = {"inputs": spec.inputs | noise, "layers": self._layers}
-        self.engine = Network(
-            spec.model_copy(update={**parts, "weights": (*self._weights,)})
-        ).engine
+        parts = {
+            "inputs": spec.inputs | noise,
+            "layers": self._layers,
+            "weights": tuple(self._weights),
+        }
+        self.engine = Network(spec.model_copy(update=parts)).engine
 
     def blocks(
         self, batch: Batch, rng: np.random.Generator | None

@@ -1,6 +1,5 @@
 """A readout's fit as linear regressions: their rows, their sums, and their place in the network."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,21 +12,10 @@ from dynnet.model.transfers import Transfer, find_transfer
 from dynnet.network.network import Network
 from dynnet.solvers.ridge import Sums
 from dynnet.training.readout.features import Probe
-from dynnet.training.runner import inline, stop_requested
+from dynnet.training.runner import Progress, interrupt, stop_requested
+from dynnet.training.traits import trained_layers
 
 _EDGE = 1e-6  # How far inside its range a saturating function is asked to reach.
-
-
-def readouts(spec: ModelSpec) -> list[str]:
-    """The layers that have a trainable connection or bias."""
-    fed = {weight.target for weight in spec.weights if weight.trainable}
-    layers = spec.layers.items()
-    return [name for name, layer in layers if name in fed or (layer.bias and layer.bias.trainable)]
-
-
-def is_invertible(transfer: Transfer) -> bool:
-    """Whether the function rises all the way, unit by unit."""
-    return not transfer.normalised and bool((np.diff(transfer(np.linspace(-8, 8, 65))) > 0).all())
 
 
 def inverse(transfer: Transfer, targets: np.ndarray) -> np.ndarray:
@@ -75,13 +63,14 @@ class Regressions:
         held_out: Batch | None,
         state_noise: float,
         seed: int,
-        progress: Callable[[float, str], None] | None,
+        progress: Progress | None,
     ) -> None:
         self._net, self._batch, self._held_out, self._seed = net, batch, held_out, seed
         self._progress = progress
-        self._probe = Probe(net, readouts(net.spec), state_noise)
+        readouts = trained_layers(net.spec)
+        self._probe = Probe(net, readouts, state_noise)
         batches = [batch] if held_out is None else [batch, held_out]
-        self._groups = [g for name in readouts(net.spec) for g in _groups(net.spec, name, batches)]
+        self._groups = [group for name in readouts for group in _groups(net.spec, name, batches)]
 
     def gather(self, kind: type[Sums], parameters: np.ndarray) -> Pass:
         """Run the network over all the rows. `parameters` matter where a measurement is missing."""
@@ -91,6 +80,7 @@ class Regressions:
         ends = self._run(batch, sums, np.random.default_rng(self._seed), "training")
         if ends is not None and tail is not None:
             if tail.inputs is batch.inputs and np.array_equal(tail.spans[:, 0], batch.spans[:, 0]):
+                # The held-out rows are the records' tails, so they run on from where those ended.
                 spans = np.column_stack([batch.spans[:, 1], tail.spans[:, 1]])
                 tail = replace(tail, spans=spans, states=ends)
             ends = self._run(tail, held_out_sums, None, "held-out")
@@ -122,7 +112,7 @@ class Regressions:
         if not rows.is_whole:
             return np.nan, np.nan
         spec = self._net.spec
-        linear = [name for name in readouts(spec) if spec.layers[name].transfer == "linear"]
+        linear = [name for name in trained_layers(spec) if spec.layers[name].transfer == "linear"]
         if set(linear) == set(spec.outputs):
             training, held_out = (
                 self.total([one.losses(c) for one, c in zip(sums, coefficients, strict=True)])
@@ -147,14 +137,13 @@ class Regressions:
                 for group, one in zip(self._groups, sums, strict=True):
                     self._add(group, one, batch, rows, values)
                 done += len(rows)
-                del values
+                del values  # Or two blocks would be held at once.
                 if self._progress is not None:
                     self._progress(done / total, f"summing the {role} rows")
                 if stop_requested():
                     break
         except KeyboardInterrupt:
-            with inline():  # It asks the fit to stop. Around the loop, it would hold back BLAS.
-                raise
+            interrupt()
         return batch.states if done == total else None
 
     def _add(
@@ -163,7 +152,8 @@ class Regressions:
         assert batch.targets is not None
         cells = np.ix_(rows, group.columns)
         targets = batch.targets[cells]
-        if not (scored := np.flatnonzero(~np.isnan(targets[:, 0]))).size:
+        scored = np.flatnonzero(~np.isnan(targets[:, 0]))
+        if not scored.size:
             return
         here = _as_slice(scored)
         values = values[here]

@@ -1,24 +1,19 @@
-"""The direct solution, for a network in which only a readout is trainable.
+"""A readout's weights and its penalty.
 
 Under teacher forcing, what the readout sees doesn't depend on its weights. So fitting it is a
 ridge regression of g⁻¹(target) on those features, where g is the readout's transfer function.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 
 from dynnet.engine.batch import Batch
-from dynnet.model.spec import ModelSpec
-from dynnet.model.structure import instant_graph
-from dynnet.model.transfers import find_transfer
 from dynnet.network.network import Network
 from dynnet.solvers.ridge import GramSums, Path, Sums, TriangularSums
 from dynnet.training.readout.branches import Branches
-from dynnet.training.readout.regressions import Pass, Regressions, is_invertible, readouts
-from dynnet.training.runner import stop_requested
+from dynnet.training.readout.regressions import Pass, Regressions
+from dynnet.training.runner import Progress, stop_requested
 
 _TIE = 1.01  # Losses within this factor count as equal, and the larger penalty is then the safer.
 _BRANCHES = 12
@@ -34,24 +29,6 @@ class Readout(NamedTuple):
     held_out_loss: float
 
 
-def is_readout(spec: ModelSpec) -> bool:
-    """Whether all that is trainable enters output layers, in a way that regression can solve."""
-    names = readouts(spec)
-    if not names or not set(names) <= set(spec.outputs):
-        return False
-    trainable = [weight for weight in spec.weights if weight.trainable]
-    if {weight.target for weight in trainable} != set(names):
-        return False
-    instant = instant_graph(spec)
-    return all(weight.pattern == "dense" for weight in trainable) and all(
-        spec.layers[name].combine == "sum"
-        and spec.layers[name].leak == 1
-        and is_invertible(find_transfer(spec.layers[name].transfer))
-        and nx.descendants(instant, name).isdisjoint(spec.outputs)
-        for name in names
-    )
-
-
 def solve_readout(
     net: Network,
     batch: Batch,
@@ -60,8 +37,8 @@ def solve_readout(
     penalty: float | None,
     state_noise: float,
     rng: np.random.Generator,
-    refit: bool = True,
-    progress: Callable[[float, str], None] | None = None,
+    refit: bool,
+    progress: Progress | None,
 ) -> Readout:
     """Minimise SSE + penalty · SSW on `batch`. With `penalty=None`, choose it on `held_out`.
 
@@ -73,8 +50,8 @@ def solve_readout(
     found = _Solutions(problem, problem.gather(GramSums, np.zeros_like(net.parameters)), penalty)
     # Where a measurement is missing the prediction is fed back, so the features depend on it.
     has_gaps = fed_back and (batch.measured is None or np.isnan(batch.measured).any())
-    for _ in range(2 if has_gaps else 0):
-        found = found.again(GramSums)
+    if has_gaps:
+        found = found.again(GramSums).again(GramSums)
     if found.is_near_floor:
         found = found.again(TriangularSums)
 
@@ -102,6 +79,7 @@ class _Solutions:
             self.penalties, self.is_near_floor = [max(given, floor)], given < floor
             return
         ceiling = max(floor, *(sums.energy for sums in rows.sums))
+        # Half decades. Whole decades from two below the best upward are kept for the closed loop.
         grid = 10 ** np.arange(np.ceil(np.log10(floor)), np.log10(ceiling) + 1.5, 0.5)
         losses = np.array([self._loss_on_new_rows(penalty) for penalty in grid])
         best = int(np.flatnonzero(losses <= _TIE * losses.min())[-1])

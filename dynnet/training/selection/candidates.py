@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -34,6 +35,8 @@ class Plant:
 
 @dataclass(frozen=True)
 class Candidate:
+    """An architecture, and one start of it."""
+
     family: Family
     order: int = 0  # Feedback delays, or states, or each filter's order.
     size: int = 0  # Hidden units.
@@ -148,40 +151,44 @@ def nonlinear_opening(plant: Plant, linear: Candidate) -> list[Candidate]:
 
 
 def _lagged(plant: Plant, order: int, size: int, dead_times: tuple[int, ...]) -> Candidate:
+    """A NARX, or with no hidden units a linear model."""
     window = order if plant.inputs.columns else 0
     return _within(plant, Candidate("NARX" if size else "linear", order, size, window, dead_times))
 
 
 def neighbours(plant: Plant, candidate: Candidate) -> list[Candidate]:
-    """The architectures one change away, and another start of this one."""
+    """The architectures one change away, and other starts of this one, the likeliest first."""
     changed = [_within(plant, other) for other in _changes(plant, candidate.architecture)]
-    if candidate.family != "linear":
-        changed[2:2] = [replace(candidate, draw=draw) for draw in (1, 2)]
-    return changed
+    if candidate.family == "linear":
+        return changed
+    restarts = [replace(candidate, draw=draw) for draw in (1, 2)]
+    return changed[:2] + restarts + changed[2:]
 
 
-def _changes(plant: Plant, c: Candidate) -> Iterator[Candidate]:
-    lagged = c.family in ("linear", "NARX")
+def _changes(plant: Plant, candidate: Candidate) -> Iterator[Candidate]:
+    changed = partial(replace, candidate)
+    order, size, window = candidate.order, candidate.size, candidate.window
+    lagged = candidate.family in ("linear", "NARX")
     for step in (1, -1):
-        if c.size:
-            yield replace(c, size=_beside(UNITS if c.family == "ESN" else HIDDEN, c.size, step))
-        if c.family == "ESN":
-            yield replace(c, leak=_beside(LEAKS, c.leak, step))
+        if size:
+            yield changed(size=_beside(UNITS if candidate.family == "ESN" else HIDDEN, size, step))
+        if candidate.family == "ESN":
+            yield changed(leak=_beside(LEAKS, candidate.leak, step))
         else:
-            window = c.window and _beside(ORDERS, c.window, step)
-            yield replace(c, order=_beside(ORDERS, c.order, step), window=window)
+            new_window = _beside(ORDERS, window, step) if window else 0
+            yield changed(order=_beside(ORDERS, order, step), window=new_window)
     if lagged:
-        yield replace(c, family="linear" if c.size else "NARX", size=0 if c.size else 4)
-    if lagged and c.window:
-        yield replace(c, window=_beside(ORDERS, c.window, 2))
-        yield replace(c, order=_beside(ORDERS, c.order, -1))
-        yield replace(c, order=_beside(ORDERS, c.order, 1))
-        yield replace(c, window=_beside(ORDERS, c.window, -1))
+        yield changed(family="linear", size=0) if size else changed(family="NARX", size=4)
+    if lagged and window:
+        yield changed(window=_beside(ORDERS, window, 2))
+        yield changed(order=_beside(ORDERS, order, -1))
+        yield changed(order=_beside(ORDERS, order, 1))
+        yield changed(window=_beside(ORDERS, window, -1))
     if lagged and len(plant.outputs.columns) > 1:
-        yield replace(c, coupled=not c.coupled)
-    yield replace(c, dead_times=() if c.dead_times else plant.dead_times)
+        yield changed(coupled=not candidate.coupled)
+    yield changed(dead_times=() if candidate.dead_times else plant.dead_times)
     for step in (-1, 1):
-        yield replace(c, dead_times=tuple(max(dead + step, 0) for dead in c.dead_times))
+        yield changed(dead_times=tuple(max(dead + step, 0) for dead in candidate.dead_times))
 
 
 def _beside(ladder: tuple[Any, ...], value: float, step: int) -> Any:
@@ -190,14 +197,16 @@ def _beside(ladder: tuple[Any, ...], value: float, step: int) -> Any:
     return beyond[: abs(step)][-1] if beyond else value
 
 
-def _within(plant: Plant, c: Candidate) -> Candidate:
+def _within(plant: Plant, candidate: Candidate) -> Candidate:
     """The candidate, cut to the delays that the records allow."""
-    dead_times = tuple(min(dead, plant.longest_delay - 1) for dead in c.dead_times)
+    dead_times = tuple(min(dead, plant.longest_delay - 1) for dead in candidate.dead_times)
     room = plant.longest_delay - max(dead_times, default=0)
-    order = min(c.order, room if c.family == "block-structured" else plant.longest_delay)
+    order = min(
+        candidate.order, room if candidate.family == "block-structured" else plant.longest_delay
+    )
     return replace(
-        c,
-        order=c.order if c.family == "state-space" else order,
-        window=min(c.window, room),
+        candidate,
+        order=candidate.order if candidate.family == "state-space" else order,
+        window=min(candidate.window, room),
         dead_times=dead_times if any(dead_times) else (),
     )

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from dynnet.network.network import Network
 from dynnet.training.fit import fit
-from dynnet.training.iterative.search import NO_SKILL, Progress
-from dynnet.training.runner import limited, run_tasks, stop_requested
+from dynnet.training.horizons import NO_SKILL
+from dynnet.training.runner import Progress, limited, run_tasks, stop_requested
 from dynnet.training.selection.candidates import (
     Candidate,
     Plant,
@@ -25,6 +25,7 @@ from dynnet.training.selection.folds import Attempt, Fold, Rows, attempt
 
 ROUNDS = 8
 ROUND_SIZE = 8
+LEADERS = 3  # Whose neighbours make up a round.
 PATIENCE = 3  # Rounds without a better leader.
 FINALISTS = 8
 EXACT = 1e-6  # Errors below this are rounding, so the smaller model wins.
@@ -44,12 +45,18 @@ class Entry:
         return self.attempts[0].network.parameters.size
 
     @property
+    def is_cross_validated(self) -> bool:
+        return len(self.attempts) > 1
+
+    @property
     def error(self) -> float:
         return sum(attempt.error for attempt in self.attempts) / len(self.attempts)
 
 
 @dataclass
 class Contest:
+    """Each phase is given the `share` of the budget that may have been spent when it ends."""
+
     plant: Plant
     folds: list[Fold]
     seed: int
@@ -89,20 +96,14 @@ class Contest:
                 self._open()
             best, idle = math.inf, 0
             for _ in range(ROUNDS):
-                leaders = self._leaders(3)
+                leaders = self._leaders(LEADERS)
                 if not leaders or stop_requested():
                     break
                 cost = self.cost(leaders[0])
                 best, idle = (cost, 0) if cost < 0.99 * best else (best, idle + 1)
                 if idle >= PATIENCE:
                     break
-                queues = [
-                    [new for new in neighbours(self.plant, one.candidate) if new not in self.tried]
-                    for one in leaders
-                ]
-                # The leader has every other turn.
-                turns = zip_longest(queues[0], _in_turn(queues[1:]))
-                self._round(list(dict.fromkeys(filter(None, chain(*turns))))[:ROUND_SIZE])
+                self._round(self._changes_to(leaders))
 
     def cross_validate(self, share: float) -> None:
         """Try the leaders on the other folds, since one short stretch can crown a lucky model."""
@@ -129,7 +130,7 @@ class Contest:
             (one.network for one in steady),
             key=lambda one: sum(fold.error(one, self.horizon) for fold in self.folds),
         )
-        if len(leader.attempts) > 1 and leader.candidate.family != "ESN":
+        if leader.is_cross_validated and leader.candidate.family != "ESN":
             return network  # On few rows, training it further does more harm than good.
         task = partial(
             fit,
@@ -149,7 +150,7 @@ class Contest:
         def waiting(done: int) -> None:
             if self.progress is not None:
                 spent = min(1.0, (time.time() - self.started) / self.budget)
-                best = "".join(f", best {entry.error:.3g}" for entry in self.ranking()[:1])
+                best = f", best {self.ranking()[0].error:.3g}" if self.entries else ""
                 self.progress(spent, f"{doing}: {done} of {len(tasks)}{best}")
 
         if self.entries and stop_requested():
@@ -164,6 +165,14 @@ class Contest:
     ) -> Callable[[], Attempt | None]:
         # No candidate may use up the time of all the others.
         return partial(attempt, candidate, self.plant, fold, horizon, self.seed, self.budget / 5)
+
+    def _changes_to(self, leaders: list[Entry]) -> list[Candidate]:
+        """A round of their untried neighbours, in which the first leader has every other turn."""
+        first, *others = (
+            [new for new in neighbours(self.plant, one.candidate) if new not in self.tried]
+            for one in leaders
+        )
+        return list(dict.fromkeys(_in_turn([first, _in_turn(others)])))[:ROUND_SIZE]
 
     def _open(self) -> None:
         linear = linear_opening(self.plant)
@@ -205,4 +214,5 @@ class Contest:
 
 
 def _in_turn(queues: list[list[Result]]) -> list[Result]:
+    """The first of each queue, then the second of each, and so on."""
     return [item for item in chain(*zip_longest(*queues)) if item is not None]

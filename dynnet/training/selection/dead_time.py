@@ -5,8 +5,9 @@ import numpy as np
 from dynnet.data.records import Records
 from dynnet.evaluation.baselines import lag_table, rows_with_history
 
-LONGEST = 200
-WINDOW = 4
+LONGEST = 200  # Dead time, in rows.
+WINDOW = 4  # Delays.
+MOST_ROWS = 5000
 MOST_INPUTS = 20
 
 
@@ -19,14 +20,16 @@ def dead_times(inputs: Records, targets: Records) -> tuple[int, ...]:
     rows = rows_with_history(targets, own_lags, np.ones(len(targets.values), dtype=bool))
     starts = targets.spans[np.searchsorted(targets.spans[:, 1], rows, side="right"), 0]
     rows = rows[rows - starts >= longest + 2 * WINDOW]
-    rows = rows[:: len(rows) // 5000 + 1]
+    rows = rows[:: len(rows) // MOST_ROWS + 1]
     delays = [0] * width
     if width > MOST_INPUTS or len(rows) < 5 * WINDOW * (width + targets.values.shape[1]):
         return tuple(delays)
 
     u, y = _standardised(inputs.values, rows), _standardised(targets.values, rows)
     own_past = lag_table(y, rows, range(1, own_lags + 1)).reshape(len(rows), -1)
-    for column in [*range(width)] * min(width, 2):
+    # In a second round, each input is fitted beside the delays found for all the others.
+    rounds = 2 if width > 1 else 1
+    for column in [*range(width)] * rounds:
         others = [
             lag_table(u[:, other], rows, range(delay, delay + WINDOW))
             for other, delay in enumerate(delays)

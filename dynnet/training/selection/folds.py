@@ -10,6 +10,7 @@ from dynnet.evaluation.scores import evaluate
 from dynnet.network.network import Network
 from dynnet.training.fit import fit
 from dynnet.training.runner import INTERRUPTED, TIME_LIMIT
+from dynnet.training.sample import pieces
 from dynnet.training.selection.candidates import Candidate, Plant
 
 FOLDS = 4
@@ -107,9 +108,8 @@ def cut_folds(inputs: Records, targets: Records, warm_up: int) -> list[Fold]:
     lengths = np.maximum(stops - starts - warm_up, 0)
     ends = np.cumsum(lengths)
     deviation = np.nanstd(targets.values, axis=0)
-    deviation = np.where(
-        deviation > 1e-12 * np.nanmax(np.abs(targets.values), axis=0), deviation, np.inf
-    )
+    varies = deviation > 1e-12 * np.nanmax(np.abs(targets.values), axis=0)
+    deviation = np.where(varies, deviation, np.inf)  # A constant output adds no error.
 
     def between(low: int, high: int) -> list[slice]:
         """The stretches whose scored rows are these of all the scored rows."""
@@ -138,12 +138,8 @@ def _sampled(spans: np.ndarray, warm_up: int) -> np.ndarray:
     if np.diff(spans).sum() <= 1.25 * MOST_ROWS:
         return spans
     length = max(MOST_ROWS // 8, 10 * warm_up)
-    pieces = np.array(
-        [
-            (row, min(row + length, stop))
-            for start, stop in spans
-            for row in range(start, stop, length)
-        ]
-    )
-    count = round(len(pieces) * MOST_ROWS / np.diff(spans).sum())
-    return pieces[np.linspace(0, len(pieces) - 1, max(count, 1)).round().astype(int)]
+    record, index = pieces(spans[:, 1] - spans[:, 0], length)
+    starts = spans[record, 0] + index * length
+    stretches = np.column_stack([starts, np.minimum(starts + length, spans[record, 1])])
+    count = round(len(stretches) * MOST_ROWS / np.diff(spans).sum())
+    return stretches[np.linspace(0, len(stretches) - 1, max(count, 1)).round().astype(int)]
