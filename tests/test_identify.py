@@ -138,6 +138,15 @@ def test_a_linear_plant_in_several_records_with_gaps_gets_a_linear_model(brief):
     assert dn.evaluate(result.network, *record(*LAG, 300, 9)).fit_percent > 97
 
 
+def test_a_reservoir_that_wins_is_trained_on_all_rows(brief, monkeypatch):
+    monkeypatch.setattr(contest, "nonlinear_opening", lambda *_: [Candidate("ESN", size=100)])
+    u = np.random.default_rng(0).uniform(-1, 1, 900)
+    y = np.roll(u, 1) * np.roll(u, 2) + np.roll(u, 3)
+    result = brief(u[:600], y[:600])
+    assert result.ranking[0].candidate.family == "ESN"
+    assert dn.evaluate(result.network, u[600:], y[600:], warm_up=20).fit_percent > 80
+
+
 def test_a_chaotic_series_is_judged_at_a_horizon(brief):
     y = np.full(400, 0.1)
     for t in range(2, 400):

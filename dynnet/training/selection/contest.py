@@ -130,8 +130,10 @@ class Contest:
             (one.network for one in steady),
             key=lambda one: sum(fold.error(one, self.horizon) for fold in self.folds),
         )
-        if leader.is_cross_validated and leader.candidate.family != "ESN":
+        is_reservoir = leader.candidate.family == "ESN"
+        if leader.is_cross_validated and not is_reservoir:
             return network  # On few rows, training it further does more harm than good.
+        # Its values are now given, and LM wouldn't penalise those unasked. Ridge regression does.
         task = partial(
             fit,
             network,
@@ -139,7 +141,8 @@ class Contest:
             seed=self.seed,
             horizon=self.horizon,
             grow_horizon=False,
-            penalty="bayesian",
+            method="auto" if is_reservoir else "lm",
+            penalty="auto" if is_reservoir else "bayesian",
             validation=0.1,
         )
         with limited(self.until(share)):
