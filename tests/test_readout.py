@@ -195,6 +195,11 @@ def test_a_fit_that_is_stopped_solves_for_the_rows_so_far(monkeypatch, reason):
     np.testing.assert_allclose(result.network.parameters, first_block.network.parameters)
 
 
+def test_regression_refuses_to_estimate_the_start_state():
+    with pytest.raises(dn.ModelError, match="estimate_state has no effect on the method 'ridge'"):
+        dn.fit(dn.esn(1, 2, 5), U, Y, estimate_state=True)
+
+
 def test_a_diverging_reservoir_is_named():
     with pytest.raises(dn.DivergenceError, match="Lower their spectral radius"):
         dn.fit(dn.esn(1, 2, 20, spectral_radius=3, transfer="linear"), U, Y)

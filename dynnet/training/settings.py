@@ -63,6 +63,7 @@ class Settings:
             "batch_size": (self.batch_size != BATCH_SIZE, ("adam",)),
             "truncation": (self.truncation is not None, ("adam",)),
             "state_noise": (self.state_noise > 0, ("ridge",)),
+            "estimate_state": (bool(self.estimate_state), ("lm", "lbfgs", "adam")),
             'penalty="bayesian"': (self.penalty == "bayesian", ("lm",)),
             'penalty="decaying"': (self.penalty == "decaying", ("lm", "adam")),
             "remedies": (bool(self.remedies), ("lm", "lbfgs", "adam")),
