@@ -151,6 +151,23 @@ def test_an_unstable_bypass_is_noticed_though_the_branches_hold_it():
         assert part.escapes(parameters) == escapes
 
 
+@pytest.mark.parametrize(
+    ("seed", "rows", "true_pole", "noise"), [(23, 60, 0.95, 1), (22, 200, 0.995, 0.3)]
+)
+def test_a_short_noisy_record_does_not_give_an_unstable_model(seed, rows, true_pole, noise):
+    rng = np.random.default_rng(seed)
+    u = rng.standard_normal(rows + 1000)
+    y = lfilter([0, 1], [1, -true_pole], u)
+    y = y / y.std() + noise * rng.standard_normal(len(u))
+    result = dn.fit(dn.narx(1, 1, 0, [1], [1]), u[:rows], y[:rows], horizon=np.inf, starts=2)
+    assert abs(pole(result)) < 1
+
+
+def test_a_record_that_really_grows_gives_an_unstable_model():
+    u = lag(200)[0]
+    assert pole(dn.fit(first_order(), u, lfilter([0, 1], [1, -1.02], u))) == pytest.approx(1.02)
+
+
 def test_many_records_are_held_out_whole():
     u, y = zip(*(lag(60, 0.05, seed) for seed in range(10)), strict=True)
     result = dn.fit(first_order(), list(u), list(y), refit=False)

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from dynnet.model.spec import ModelSpec
-from dynnet.model.structure import instant_graph
+from dynnet.model.structure import cycles, instant_graph
 from dynnet.model.transfers import Transfer, find_transfer
 from dynnet.network.network import Network
 
@@ -39,6 +39,14 @@ def is_linear(spec: ModelSpec, name: str) -> bool:
 def saturates(spec: ModelSpec, layer: str) -> bool:
     """Whether the layer's output is bounded."""
     return bool(np.isfinite(find_transfer(spec.layers[layer].transfer).range).all())
+
+
+def is_ruled_by_linear_loops(net: Network) -> bool:
+    """Whether it has loops of linear layers, and far from the data nothing else matters."""
+    linear = {name for name in net.spec.layers if is_linear(net.spec, name)}
+    if not all(saturates(net.spec, name) for name in net.spec.layers.keys() - linear):
+        return False
+    return bool(cycles(net.structure.graph.subgraph(linear)))
 
 
 def state_size(net: Network, layers: Iterable[str]) -> int:

@@ -15,6 +15,8 @@ from dynnet.engine.engine import Engine
 from dynnet.training.iterative.job import Job, Outcome, Point
 from dynnet.training.objective import Objective
 from dynnet.training.sample import Sample
+from dynnet.training.stability import far_state, runs_away
+from dynnet.training.traits import is_ruled_by_linear_loops
 
 SHORT_HORIZON = 12  # Many short runs hold far more independent evidence than one long one.
 REHEARSAL = 4000  # Rows of made-up input.
@@ -40,6 +42,7 @@ class Judge:
         restarts = job.task.twin.structure.fed_back_outputs
         self._short = self._objective(SHORT_HORIZON) if is_long and restarts else None
         self._linear: Point | None = None  # The latest linear model.
+        self._may_escape = job.horizon is None and is_ruled_by_linear_loops(job.task.twin)
 
     def offer(self, point: Point, best: Outcome) -> float:
         """Keep the point if it is the best yet, and give its held-out error, or else its own."""
@@ -57,7 +60,7 @@ class Judge:
         if point.horizon != job.horizon:
             score *= UNFINISHED
         # These factors each take a run, so they are found only for a point that may still win.
-        if score < best.score and job.linear and job.linear.escapes(point.parameters):
+        if score < best.score and self.escapes(point):
             score *= ESCAPING
         if score < best.score and not point.is_linear:
             score *= self._wildness(point)
@@ -66,6 +69,13 @@ class Judge:
         if score < best.score or best.score == np.inf:
             best.point, best.error, best.score = point, error, score
         return error
+
+    def escapes(self, point: Point) -> bool:
+        """Whether the network would run away on a longer record, or on larger inputs."""
+        linear, twin = self._job.linear, self._job.task.twin
+        if linear is not None:
+            return linear.escapes(point.parameters)
+        return self._may_escape and runs_away(twin, point.parameters, far_state(twin))
 
     def held_out_error(self, horizon: int | None) -> Callable[[Point], float]:
         """The function that gives it at this horizon. It is zero if no rows are held out."""

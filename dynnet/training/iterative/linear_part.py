@@ -8,12 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynnet.engine.batch import Batch
 from dynnet.model.spec import ModelSpec
 from dynnet.network.network import Network
+from dynnet.training.stability import FAR, GROWTH, coast, far_state
 from dynnet.training.traits import ends, is_drawn, is_linear, reachable, saturates
-
-PROBE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,8 @@ class LinearPart:
         """
         if not self.bounded:
             return False
-        engine = self.network.engine.with_parameters(parameters[self.free])
-        inputs = np.zeros((PROBE_ROWS, len(self.network.input_channels.columns)))
-        far = np.full((1, len(engine.initial_state)), 1e9)
-        _, end = engine.run(Batch(inputs, np.array([[0, PROBE_ROWS]]), far))
-        return not (np.abs(end) < 3e9).all()
+        end = coast(self.network, parameters[self.free], far_state(self.network))
+        return not (np.abs(end) < GROWTH * FAR).all()
 
 
 def find_linear_part(net: Network) -> LinearPart | None:

@@ -107,11 +107,10 @@ def _take_in_held_out_rows(descent: Descent, whole: Sample) -> None:
     stage = Stage("held-out rows too", whole, before.horizon, "lm", iterations, 1e-4)
     descent.run(replace(stage, is_linear=before.is_linear, damping=before.damping, is_judged=False))
     after, everything = descent.point, job.objective(whole, job.horizon)
-    escapes = job.linear.escapes if job.linear else lambda _: False
     if (
         job.error(everything, after) <= 1.02 * job.error(everything, before)
         and job.training_error(after) <= 1.5 * job.training_error(before)
-        and escapes(after.parameters) <= escapes(before.parameters)
+        and descent.judge.escapes(after) <= descent.judge.escapes(before)
         and descent.judge.creep(after, best.error) <= descent.judge.creep(before, best.error)
     ):
         best.point = after
