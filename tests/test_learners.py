@@ -8,6 +8,7 @@ import scipy.signal
 from numpy.testing import assert_allclose
 
 import dynnet as dn
+from benchmarks import plants
 
 METHODS = ["kalman", "gradient"]
 
@@ -214,6 +215,37 @@ def test_a_refused_row_changes_nothing():
     with pytest.raises(dn.DataError, match=r"target at step 10.*inf"):
         learner.step(1.0, np.inf)
     assert (learner.run(u[10:], y[10:]) == dn.learner(small_narx()).run(u, y)[10:]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_filter_does_not_run_away_behind_a_saturated_layer(seed):
+    u, y = plants.kiln(np.random.default_rng(0), 1000)
+    learner = dn.learner(dn.wiener_hammerstein(3, 3, seed=seed))
+    learner.run(u, y)
+    assert np.abs(learner.state.vector).max() < 1000
+
+
+def test_a_hidden_mode_does_not_blow_up_the_predictions():
+    u, y = plants.narendra(np.random.default_rng(0), 3000)
+    assert late_error(dn.learner(dn.wiener_hammerstein(seed=1)).run(u, y), y) < 0.25
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_predictions_do_not_blow_up_in_long_gaps(seed):
+    u, y = plants.tanks(np.random.default_rng(0), 2000)
+    targets = np.where(np.arange(2000) % 300 > 30, np.nan, y)
+    errors = dn.learner(dn.narx(seed=seed)).run(u, targets)[12:, 0] - y[12:]
+    assert np.abs(errors).max() < 30 * y.std()
+
+
+def test_an_unstable_plant_under_feedback_keeps_its_pole():
+    rng, u, y = np.random.default_rng(0), np.zeros(500), np.zeros(500)
+    for t in range(1, 500):
+        u[t] = -0.5 * y[t - 1] + 100 * rng.standard_normal()
+        y[t] = 1.2 * y[t - 1] + u[t]
+    learner = dn.learner(first_order(0.5, 0.5), standardize=False)
+    learner.run(u, y)
+    assert_allclose(learner.network.parameters, [1, 1.2], atol=1e-3)
 
 
 def test_divergence_names_the_row():

@@ -11,9 +11,11 @@ from dynnet.errors import DivergenceError
 from dynnet.network.network import Network
 from dynnet.network.scaling import Units, from_twin, to_twin, units_of
 from dynnet.network.state import State
+from dynnet.training.online.brake import Brake
 from dynnet.training.online.rules import Rule
 
 _RUNAWAY = 1e6  # The growth of the squared Jacobian at which the sensitivities start afresh.
+_BRAKE_PERIOD = 7  # Rows between looks at the state. Few sensors report at multiples of it.
 
 
 class Pass:
@@ -33,6 +35,7 @@ class Pass:
         self.twin = Network(to_twin(net.spec, units)) if units else net
         self.parameters = self.twin.parameters
         self.forced = bool(net.structure.fed_back_outputs) and not closed_loop
+        self.brake = Brake(self.twin)
         self.inputs = len(net.input_channels.columns)
         self.row_units = self._units(*net.spec.inputs, *net.spec.outputs)
         self.output_units = self._units(*net.spec.outputs)
@@ -44,7 +47,8 @@ class Pass:
         row = self.row_units.convert(row)
         target = row[self.inputs :]
         y, jacobian = self.tracker.step(self.parameters, row[: self.inputs], target)
-        steepness = ddot(jacobian.ravel(), jacobian.ravel())
+        slopes = jacobian.ravel()
+        steepness = ddot(slopes, slopes)
         if not math.isfinite(steepness + sum(y.tolist())):
             raise DivergenceError(
                 f"The learner's outputs or their derivatives overflowed at row {number}: the "
@@ -56,6 +60,10 @@ class Pass:
             self.parameters += change
             # Or the state's lag behind the parameters would be taken for an error in them.
             self.tracker.correct(change)
+        if number % _BRAKE_PERIOD == 0:
+            forced = self.forced and len(errors) == len(target)
+            if self.brake.is_needed(forced):
+                self.parameters = self.brake.apply(self.parameters, self.tracker.state, forced)
         self.steepest = self.steepest or _RUNAWAY * max(1.0, steepness)
         if steepness > self.steepest:
             self._track(self.tracker.state)
