@@ -6,9 +6,7 @@ python -m benchmarks.accuracy [ROW ...] [--seeds 5]
 import argparse
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,56 +18,45 @@ MODELS = Path(__file__).parent.parent / "models"
 
 @dataclass(frozen=True)
 class Row:
-    """A model file, fitted once for each entry of `records` and scored on that entry's tests."""
+    """A model, fitted once for each entry of `records` and scored on that entry's tests.
 
-    model: str
-    folder: str
+    A row's name is that of its model file, and of its folder of records.
+    """
+
     records: dict[str, tuple[str, ...]]
     window: int  # The rows of a test record that the model is shown, and isn't scored on.
     unit: str
     per_unit: float = 1.0
     kind: str = "black box"
-    fit: Any = dn.fit  # Or a `partial` of it, where a row needs a setting.
 
 
 SILVERBOX_TESTS = ("test_multisine", "test_arrow_full", "test_arrow_no_extrapolation")
 ROWS = {
-    "silverbox": Row("silverbox", "silverbox", {"train": SILVERBOX_TESTS}, 50, "mV", 1e3),
-    "wiener_hammerstein": Row(
-        "wiener_hammerstein", "wiener_hammerstein", {"train": ("test",)}, 50, "mV", 1e3
-    ),
-    "cascaded_tanks": Row(
-        "cascaded_tanks", "cascaded_tanks", {"train": ("test",)}, 50, "V", kind="grey box"
-    ),
-    "emps": Row("emps", "emps", {"train": ("test",)}, 20, "mm", 1e3, "grey box"),
-    "ced": Row(
-        "ced",
-        "ced",
-        {"train_1": ("test_1",), "train_2": ("test_2",)},
-        10,
-        "ticks/s",
-        kind="grey box",
-    ),
+    "silverbox": Row({"train": SILVERBOX_TESTS}, 50, "mV", 1e3),
+    "wiener_hammerstein": Row({"train": ("test",)}, 50, "mV", 1e3),
+    "cascaded_tanks": Row({"train": ("test",)}, 50, "V", kind="grey box"),
+    "emps": Row({"train": ("test",)}, 20, "mm", 1e3, "grey box"),
+    "ced": Row({"train_1": ("test_1",), "train_2": ("test_2",)}, 10, "ticks/s", kind="grey box"),
 }
 
 
-def measure(row: Row, seed: int) -> tuple[list[float], float]:
+def measure(name: str, seed: int) -> tuple[list[float], float]:
     """The RMSE on each test record, and the seconds of the slowest fit."""
-    errors, seconds = [], 0.0
+    row, errors, seconds = ROWS[name], [], 0.0
     for training, tests in row.records.items():
-        u, y = read(row.folder, training)
+        u, y = read(name, training)
         began = time.perf_counter()
-        network = row.fit(dn.load(MODELS / f"{row.model}.yaml", seed=seed), u, y, seed=seed).network
+        network = dn.fit(dn.load(MODELS / f"{name}.yaml", seed=seed), u, y, seed=seed).network
         seconds = max(seconds, time.perf_counter() - began)
         for test in tests:
-            score = dn.evaluate(network, *read(row.folder, test), warm_up=row.window)
+            score = dn.evaluate(network, *read(name, test), warm_up=row.window)
             errors.append(row.per_unit * score.rmse[0])
     return errors, seconds
 
 
 def summarise(name: str, seeds: int) -> list[str]:
     row = ROWS[name]
-    errors, seconds = zip(*map(partial(measure, row), range(seeds)), strict=True)
+    errors, seconds = zip(*(measure(name, seed) for seed in range(seeds)), strict=True)
     median, worst = (
         " / ".join(f"{e:#.3g}" for e in f(errors, axis=0)) for f in (np.median, np.max)
     )

@@ -25,10 +25,9 @@ def adding_problem(rng: np.random.Generator, records: int) -> tuple[np.ndarray, 
 
 def measure(seed: int) -> list[object]:
     rng = np.random.default_rng(seed)
-    net, (u, y), (u_test, y_test) = (
-        dn.lstm(2, 1, 34, seed=seed),
-        *(adding_problem(rng, n) for n in (2000, 500)),
-    )
+    net = dn.lstm(2, 1, 34, seed=seed)
+    u, y = adding_problem(rng, 2000)
+    u_test, y_test = adding_problem(rng, 500)
     began = time.perf_counter()
     result = dn.fit(net, u, y, seed=seed)
     seconds = time.perf_counter() - began

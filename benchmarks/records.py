@@ -8,20 +8,21 @@ from pathlib import Path
 import numpy as np
 
 
-def read(folder: str, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The inputs and the outputs of one record."""
+def path(folder: str, name: str) -> Path:
     if "DYNNET_DATA" not in os.environ:
         sys.exit("Set DYNNET_DATA to the folder of benchmark records.")
-    table = np.genfromtxt(
-        Path(os.environ["DYNNET_DATA"], folder, f"{name}.csv"), delimiter=",", names=True
-    )
-    columns = table.dtype.names
-    return tuple(
-        np.column_stack(
-            [table[c] for c in columns if c.startswith(role)] or [np.empty((len(table), 0))]
-        )
-        for role in "uy"
-    )
+    return Path(os.environ["DYNNET_DATA"], folder, f"{name}.csv")
+
+
+def read(folder: str, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs and the outputs of one record. A series has no input columns."""
+    table = np.genfromtxt(path(folder, name), delimiter=",", names=True)
+
+    def columns(prefix: str) -> np.ndarray:
+        chosen = [table[column] for column in table.dtype.names if column.startswith(prefix)]
+        return np.column_stack(chosen) if chosen else np.empty((len(table), 0))
+
+    return columns("u"), columns("y")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

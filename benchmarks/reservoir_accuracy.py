@@ -5,12 +5,10 @@ Settings are chosen on validation rows, and test rows are scored only for the ch
 
 import itertools
 import multiprocessing
-import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import dynnet as dn
 from benchmarks import chaos
-from benchmarks.records import print_table, read
+from benchmarks.records import path, print_table, read
 from benchmarks.reservoir_contest import Contest, Forecasts, dynnet_score, reservoirpy_score
 
 SEEDS = range(5)
@@ -60,8 +58,7 @@ def mackey_glass() -> list[list[str]]:
 
 def utterances(name: str) -> tuple[list[np.ndarray], np.ndarray]:
     """Each one's rows, with 1 / its length as a last input, and its speaker."""
-    path = Path(os.environ["DYNNET_DATA"], "japanese_vowels", f"{name}.csv")
-    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    table = np.loadtxt(path("japanese_vowels", name), delimiter=",", skiprows=1)
     records = np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1)
     inputs = [np.column_stack([rows[:, 2:], np.full(len(rows), 1 / len(rows))]) for rows in records]
     return inputs, np.array([int(rows[0, 1]) - 1 for rows in records])

@@ -56,9 +56,10 @@ class Contest:
 
     def score_forecasts(self, forecast: Callable[[int, int], np.ndarray], test: bool) -> float:
         assert self.forecasts is not None
-        steps, *starts = self.forecasts
-        wanted = np.array([self.y[start : start + steps] for start in starts[test]])
-        return self.score(np.array([forecast(start, steps) for start in starts[test]]), wanted)
+        steps = self.forecasts.steps
+        starts = self.forecasts.test_starts if test else self.forecasts.validation_starts
+        wanted = np.array([self.y[start : start + steps] for start in starts])
+        return self.score(np.array([forecast(start, steps) for start in starts]), wanted)
 
 
 def settings(seed: int) -> Iterator[tuple[float, float, float, float]]:
@@ -69,7 +70,8 @@ def settings(seed: int) -> Iterator[tuple[float, float, float, float]]:
         yield radius, leak, 10 ** random.uniform(-2, 0), random.uniform(0.1, 1)
 
 
-def best_on_test(candidates: Iterator[Scorer]) -> float:
+def test_score_of_chosen(candidates: Iterator[Scorer]) -> float:
+    """The test score of the candidate that does best on the validation rows."""
     return min(candidates, key=lambda score: score(False))(True)
 
 
@@ -104,7 +106,7 @@ def dynnet_score(contest: Contest, seed: int) -> float:
             else:
                 yield partial(contest.score_run, net.simulate(u))
 
-    return best_on_test(candidates())
+    return test_score_of_chosen(candidates())
 
 
 def reservoirpy_score(contest: Contest, seed: int) -> float:
@@ -144,4 +146,4 @@ def reservoirpy_score(contest: Contest, seed: int) -> float:
                 else:
                     yield partial(contest.score_run, readout.run(states))
 
-    return best_on_test(candidates())
+    return test_score_of_chosen(candidates())
