@@ -51,7 +51,7 @@ def grown(bench: Bench, label: str, size: int, work: Work) -> Growth:
     calls = [work(size // 10), work(size)]
     for call in calls:
         call()
-    times, peaks = list(map(bench.seconds, calls)), list(map(peak_memory, calls))
+    times, peaks = list(map(bench.rested, calls)), list(map(peak_memory, calls))
     return Growth(label.format(f"{size:,}"), times, peaks)
 
 

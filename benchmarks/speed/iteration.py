@@ -36,7 +36,7 @@ def seconds_per_iteration(bench: Bench, model: Model, u: np.ndarray, y: np.ndarr
         return len(result.history)
 
     extra = fit(12) - fit(2)
-    return (bench.seconds(lambda: fit(12)) - bench.seconds(lambda: fit(2))) / extra
+    return (bench.rested(lambda: fit(12)) - bench.seconds(lambda: fit(2))) / extra
 
 
 def pyrenn_seconds(bench: Bench, model: Model, u: np.ndarray, y: np.ndarray) -> float:

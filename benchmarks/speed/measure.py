@@ -54,11 +54,17 @@ class Bench:
             return min(best, self.once(call))
         return min(self.once(batch) for _ in range(BATCHES)) / len(calls)
 
+    def rested(self, call: Call) -> float:
+        """As `seconds`, once the threads of whatever ran before have stopped spinning."""
+        time.sleep(REST_SECONDS)
+        return self.seconds(call)
+
     def fastest(self, peers: Iterable[Peer], expected: Any) -> tuple[str, float] | None:
         """The quickest of the peers, each of which must first give dynnet's answer."""
         if not self.with_peers:
             return None
         name, best = "", math.inf
+        time.sleep(REST_SECONDS)
         for peer in peers:
             check_agreement(peer.name, peer.answer(peer.call()), expected)
             if (seconds := self.seconds(peer.call, best)) < best:

@@ -25,7 +25,7 @@ def race(
     expected: np.ndarray,
 ) -> Race:
     rows = math.prod(shape)
-    seconds = bench.seconds(ours)
+    seconds = bench.rested(ours)
     share = model.operations(sweep) * rows / seconds / bench.blas_rate
     work = f"`{sweep}` {model.label}; {' × '.join(f'{n:,}' for n in shape)} rows"
     return Race(work, seconds, bench.fastest(peers, expected), goal, rows, share)
