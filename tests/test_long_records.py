@@ -8,7 +8,7 @@ from graphs import graph
 from scipy.signal import lfilter
 
 import dynnet as dn
-from dynnet.engine import parallel_in_time
+from dynnet.engine import parallel_in_time, sensitivities
 
 ROWS = 20_011
 
@@ -62,14 +62,16 @@ def test_a_long_record_agrees_with_the_oracle(target, cuts):  # noqa: F811
     assert cuts and all(cuts)
 
 
-def test_a_record_too_short_to_probe_runs_as_two_halves(target, cuts):  # noqa: F811
-    trial = Trial([narx(), elman(), graph(301, most_layers=2), narx(3, 2, 2)][target], [901])
+@pytest.mark.parametrize(("rows", "probed"), [(590, False), (1_201, True)])
+def test_a_record_too_short_to_probe_runs_as_two_halves(target, cuts, rows, probed):  # noqa: F811
+    """A gradient repays a probe sooner than a simulation does."""
+    trial = Trial([narx(), elman(), graph(301, most_layers=2), narx(3, 2, 2)][target], [rows])
     trial.check_run()
     trial.check_gradient(methods=["bptt"], tolerance=VALUES)
-    assert {len(pieces.owners) for pieces in cuts} == {2}
+    assert [len(pieces.owners) > 2 for pieces in cuts] == [False, probed]
 
 
-@pytest.mark.parametrize("rows", [901, 6_000])
+@pytest.mark.parametrize("rows", [590, 901, 6_000])
 @pytest.mark.parametrize("pole", [0.5, 0.97, 1.0, 1.02])
 def test_halves_whatever_the_memory(pole, rows):
     net = dn.Network.from_dict(neuron({0: 0.5}, {1: pole}))
@@ -77,6 +79,30 @@ def test_halves_whatever_the_memory(pole, rows):
     assert_close(net.simulate(u)[:, 0], lfilter([0.5], [1, -pole], u))
     expected = first_order_gradient(u, targets, 0.5, pole)
     assert_close(net.gradient(u, targets).vector, expected, DERIVATIVES)
+
+
+@pytest.mark.parametrize(
+    "lengths",
+    [[901], [450, 451], [507, 0, 394], [3] * 300, [5_000]],
+    ids=lambda lengths: str(lengths[:3]),
+)
+@pytest.mark.parametrize("pole", [0.5, 0.97, 1.0, 1.02])
+def test_a_jacobian_in_two_halves(monkeypatch, pole, lengths):
+    monkeypatch.setattr(sensitivities, "HALVED_WORK", 0)
+    monkeypatch.setattr(sensitivities, "CHUNK_SIZE", 0)
+    records = np.split(noise()[: sum(lengths), 0], np.cumsum(lengths)[:-1])
+    net = dn.Network.from_dict(neuron({0: 0.5}, {1: pole}))
+    for u, jacobian in zip(records, net.jacobian(records), strict=True):
+        by_iw = lfilter([1], [1, -pole], u)
+        assert_close(jacobian[:, 0].T, [by_iw, lfilter([0, 0.5], [1, -pole], by_iw)])
+
+
+def test_a_jacobian_s_halves_are_judged_on_its_derivatives_too(monkeypatch):
+    """With a weight of zero the state agrees at once, though the loop is slow."""
+    monkeypatch.setattr(sensitivities, "HALVED_WORK", 0)
+    u = noise()[:901, 0]
+    jacobian = dn.Network.from_dict(neuron({0: 0.0}, {1: 0.99})).jacobian(u)
+    assert_close(jacobian[:, 0, 0], lfilter([1], [1, -0.99], u))
 
 
 def test_long_and_short_records_together(cuts):

@@ -139,9 +139,10 @@ class BackwardStep:
             if run.source in adjoints.blocks:
                 out = adjoints.padded(run.source, adjoints.delayed(run.source, self.t, run.delays))
                 out = out.rename(unit=run.source_axis)
-                wide = adjoints.lanes == 1 and run.source.size >= code.width
-                product = run.matrix(code, "source" if wide else "to"), adjoint.rename(unit="to")
-                code.sum_products(out, [product], start=out if self._adds_to(run.source) else None)
+                start = out if self._adds_to(run.source) else None
+                code.multiply(
+                    out, run.source_axis, [(run.matrix, adjoint.rename(unit="to"))], start
+                )
         for tap in sparse_taps(node):
             if tap.source in adjoints.blocks:
                 if not self._adds_to(tap.source):

@@ -10,13 +10,12 @@ import numpy as np
 
 from dynnet.engine import parallel_in_time
 from dynnet.engine.batch import Batch, Derivatives, NormalEquations
-from dynnet.engine.bptt import totals_size
 from dynnet.engine.jobs import CALL_WORK, Jobs, record_jobs
 from dynnet.engine.kernel import Kernel
 from dynnet.engine.lowering import lower
 from dynnet.engine.plan import Signals
 from dynnet.engine.program import Program, Variant
-from dynnet.engine.sensitivities import Tracker
+from dynnet.engine.tracker import Tracker
 from dynnet.engine.variants import in_role
 from dynnet.model.spec import ModelSpec
 from dynnet.model.structure import Structure
@@ -131,56 +130,59 @@ class Engine:
     def gradient(self, batch: Batch, state_of: Iterable[str] = ()) -> Derivatives:
         """The gradient by BPTT. That by the start states is complete for the signals `state_of`."""
         variant, tables, states = Variant.scoring(batch), batch.tables(), batch.copy_states()
-        records, signals = record_jobs(batch.spans), self.signals(state_of)
-        # With the outputs kept, this is the kernel that `run` has probably compiled already.
-        forward, outputs = Variant(variant.forced), self.program.variant(variant).outputs
-        unused = np.empty(tables["targets"].shape)
-        simulate = partial(self.simulate, forward, outputs, tables, unused)
-        backpropagate = partial(self._backpropagate, variant, signals, tables, simulate)
-        work = BPTT_WORK * self.plan.work
-
+        records, work = record_jobs(batch.spans), BPTT_WORK * self.plan.work
+        signals, simulate = self.signals(state_of), partial(self._advance, variant, tables)
         if pieces := parallel_in_time.cut(self.plan, work, records, states, simulate):
             seams = states.take(pieces.owners, 0)
-            found, squares = backpropagate(pieces.jobs, seams.copy(), seams)
-            usual = np.sqrt(squares / records.total)[self.plan.state_units]
-            loss, gradient, adjoints, ends = found
+            (loss, gradient, adjoints, ends), squares = self._backpropagate(
+                variant, signals, tables, pieces.jobs, seams.copy(), seams
+            )
+            usual = np.sqrt(squares.take(self.plan.state_units) / records.total)
             if pieces.died_out(adjoints, usual) and not len(pieces.broken(seams, ends)):
                 by_starts = adjoints.take(pieces.firsts, 0)
                 return Derivatives(loss, gradient, by_starts, ends.take(pieces.lasts, 0))
-        return backpropagate(records, states, states)[0]
+        return self._backpropagate(variant, signals, tables, records, states, states)[0]
+
+    def _advance(
+        self, scored: Variant, tables: Tables, jobs: Jobs, states: np.ndarray, seams: np.ndarray
+    ) -> None:
+        """Move the states on. The outputs are kept, so that `run`'s kernel can do it."""
+        outputs, unused = self.program.variant(scored).outputs, np.empty(tables["targets"].shape)
+        self.simulate(Variant(scored.forced), outputs, tables, unused, jobs, states, seams)
 
     def _backpropagate(
         self,
         variant: Variant,
         state_of: Signals,
         tables: Tables,
-        simulate: parallel_in_time.Simulate,
         jobs: Jobs,
         states: np.ndarray,
         seams: np.ndarray,
     ) -> tuple[Derivatives, np.ndarray]:
         """The derivatives, and the squared adjoints of each unit that has a delay line."""
         kernel = self.program.bptt(variant, jobs.shape, state_of)
-        weights, adjoints = self.weights_for(kernel), np.zeros(states.shape)
-        work, count = BPTT_WORK * self.plan.work, self.plan.parameter_count
+        weights, work = self.weights_for(kernel), BPTT_WORK * self.plan.work
         # Running forward twice costs a third more, so calls may take longer than a simulation's.
         rows = min(24 * CALL_WORK // (work * jobs.lanes), HISTORY_SIZE // kernel.history_per_row)
         segments = jobs.calls(work, max(1, rows))
         checkpoints = [states]
         for segment, _ in segments[:-1]:
             checkpoints.append(checkpoints[-1].copy())
-            simulate(segment, checkpoints[-1], seams)
+            self._advance(variant, tables, segment, checkpoints[-1], seams)
 
-        totals = np.zeros(totals_size(self.plan))
-        for (_, waves), checkpoint in zip(segments[::-1], checkpoints[::-1], strict=True):
-            arrays = {**tables, "states": checkpoint, "seams": seams, "adjoints": adjoints}
+        ends, adjoints = checkpoints[-1], np.zeros(states.shape)
+        totals = np.zeros(kernel.columns["totals"])
+        for _, waves in reversed(segments):
+            arrays = {**tables, "states": checkpoints.pop(), "seams": seams, "adjoints": adjoints}
             for wave in waves:
                 arrays["totals"] = by_share = np.zeros((wave.shares, len(totals)))
                 kernel.bind(wave, weights, arrays)()
-                totals = sum(by_share, totals)
+                for share in range(wave.shares):
+                    totals += by_share[share]
             seams = np.empty_like(seams)  # An earlier segment must not overwrite a later seam.
+        count = self.plan.parameter_count
         loss = _finite_or_inf(totals[count])
-        return Derivatives(loss, totals[:count], adjoints, checkpoints[-1]), totals[count + 1 :]
+        return Derivatives(loss, totals[:count], adjoints, ends), totals[count + 1 :]
 
     # Real-time recurrent learning
 

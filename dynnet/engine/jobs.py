@@ -10,7 +10,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from dynnet.engine.emitter.blocks import round_up
 from dynnet.engine.threads import core_count, planned_threads
 
 LANES = 8  # Jobs that run side by side, in the lanes of the CPU's vectors.
@@ -60,8 +59,9 @@ class Jobs:
         if table.min() < 0 or (job.skip > job.length).any():
             raise ValueError("jobs must lie within the data")
         longest_first = np.argsort(-job.length, kind="stable")
-        in_lanes = _duration(job.length[longest_first[::LANES]]) * LANES / LANE_GAIN
-        self.lanes = lanes or (LANES if in_lanes < _duration(job.length) else 1)
+        durations = {n: _duration(job.length[longest_first[::n]]) for n in (1, lanes or LANES)}
+        self.lanes = lanes or (LANES if durations[LANES] * LANES / LANE_GAIN < durations[1] else 1)
+        self.duration = durations[self.lanes]
         if self.lanes > 1:
             table[:count] = table[longest_first]
         # Lanes always get seams, so that cut records and whole ones share a kernel.
@@ -74,11 +74,10 @@ class Jobs:
         rows, results, slots, self.longest = np.max([*ends, job.length], axis=1, initial=0).tolist()
         self.needs = {"rows": rows, "results": results, "slots": slots}
         self.total = int(job.length.sum())
-        self._divide([0, self.groups], self.longest)
-        self._chunks: dict[int, list[tuple[Jobs, bool]]] = {}
+        self.divide([0, self.groups], self.longest)
         self._calls: dict[tuple[int, int], list[tuple[Jobs, list[Jobs]]]] = {}
 
-    def _divide(self, bounds: list[int], longest: int) -> None:
+    def divide(self, bounds: list[int], longest: int) -> None:
         """Share k, which one thread runs, is the groups from bounds[k] up to bounds[k + 1]."""
         self.shares, self.longest = len(bounds) - 1, longest
         self.needs = self.needs | {"shares": self.shares}
@@ -125,25 +124,8 @@ class Jobs:
         for first in range(0, len(bounds) - 1, at_a_time):
             own = bounds[first : first + at_a_time + 1]
             wave = copy(self)  # What it needs of the arrays is no more than all the jobs do.
-            wave._divide(own, int(lengths[own[0] : own[-1]].max()))
+            wave.divide(own, int(lengths[own[0] : own[-1]].max()))
             yield wave
-
-    def chunks(self, most_rows: int) -> list[tuple[Jobs, bool]]:
-        """The jobs end to end in equal chunks, and whether each chunk starts within a job."""
-        count = 1 if self.total <= most_rows else round_up(-(-self.total // most_rows), 2)
-        rows = max(1, -(-self.total // count))  # An even count keeps two threads equally busy.
-        if rows not in self._chunks:
-            job = self.given
-            ends = np.cumsum(job.length)
-            begins, chunks = ends - job.length, []
-            for low in range(0, self.total, rows):
-                slots = np.arange(ends.searchsorted(low, "right"), begins.searchsorted(low + rows))
-                first, last = np.maximum(begins[slots], low), np.minimum(ends[slots], low + rows)
-                starts = job.start[slots] + first - begins[slots]
-                part = Job(starts, last - first, 0, job.slot[slots], first - low)
-                chunks.append((Jobs(part, 1), begins[slots[0]] < low))
-            self._chunks[rows] = chunks
-        return self._chunks[rows]
 
 
 def _duration(lengths: np.ndarray) -> float:

@@ -1,9 +1,10 @@
 """The one doorway to machine code. It checks every array that passes."""
 
+import ctypes
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from dynnet.engine.threads import run_shares, thread_count
 
 FLOAT = np.dtype(np.float64)
 NO_HISTORY = np.empty(CACHE_LINE)
+FIRST = ctypes.c_int64(0)  # A share or a seat, which needs no converting at each call.
 GUARD = 64  # elements on either side of an array
 GUARD_BITS = 0x7FF8_0000_DEAD_BEEF  # As a double it is NaN, so reading it shows too.
 
@@ -40,6 +42,7 @@ class Kernel:
         self._function = compile_code(code, settings.target)
         self._guarded, self._lanes = settings.guarded, lanes
         self._arguments = [(name, *argument) for name, argument in code.arguments.items()]
+        self.columns = {name: argument.columns for name, argument in code.arguments.items()}
         self._tables = np.concatenate([[], *code.tables]).astype(np.int32)
         (self._scratch_size, _), (self._history_size, self.history_per_row) = code.working_sizes()
         self.positions = np.concatenate([np.empty(0, np.intp), *code.packed])
@@ -61,6 +64,7 @@ class Kernel:
         if self.history_per_row:
             history = np.empty((threads, self._history_size + self.history_per_row * jobs.longest))
         given = [scratch, history, jobs.header, jobs.table, weights, self._tables]
+        needs: Mapping[Any, Any] = jobs.needs
         for name, columns, rows, written in self._arguments:
             array = arrays[name]
             shape, flags = array.shape, array.flags
@@ -68,7 +72,7 @@ class Kernel:
                 (array.dtype is FLOAT or array.dtype == FLOAT)
                 and len(shape) == 2
                 and shape[1] == columns
-                and shape[0] >= (rows if isinstance(rows, int) else jobs.needs[rows])
+                and shape[0] >= needs.get(rows, rows)
                 and (flags.carray if written else flags.c_contiguous and flags.aligned)
             ):
                 raise ValueError(
@@ -76,11 +80,14 @@ class Kernel:
                     f"covers the jobs, not {array.dtype} of shape {shape}"
                 )
             given.append(array)
-        run = partial(run_shares, self._function, jobs.shares, threads)
-        return partial(_call_guarded, run, given) if self._guarded else partial(run, tuple(given))
+        if self._guarded:
+            return partial(_call_guarded, self._function, given, jobs.shares, threads)
+        if jobs.shares == 1:
+            return partial(self._function, tuple(given), FIRST, FIRST)
+        return partial(run_shares, self._function, tuple(given), jobs.shares, threads)
 
 
-def _call_guarded(function: Callable[..., None], arrays: list[np.ndarray]) -> None:
+def _call_guarded(function: Any, arrays: list[np.ndarray], shares: int, threads: int) -> None:
     """Run on copies that lie between guard values, and fail if one of those changed."""
     fenced = []
     for number, array in enumerate(arrays):
@@ -88,7 +95,7 @@ def _call_guarded(function: Callable[..., None], arrays: list[np.ndarray]) -> No
         if number >= len(WORKING_ARRAYS):  # Working memory starts as guard values too.
             bits[GUARD:-GUARD] = array.reshape(-1).view(bits.dtype)
         fenced.append((bits, bits.copy()))
-    function(tuple(bits[GUARD:] for bits, _ in fenced))
+    run_shares(function, tuple(bits[GUARD:] for bits, _ in fenced), shares, threads)
     for number, (array, (bits, before)) in enumerate(zip(arrays, fenced, strict=True)):
         changed = np.flatnonzero(bits != before) - GUARD
         if changed.size and not 0 <= changed[0] <= changed[-1] < array.size:

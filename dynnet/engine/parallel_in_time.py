@@ -19,11 +19,15 @@ from dynnet.engine.threads import planned_threads
 
 TOLERANCE = 1e-13  # of a seam, relative to the size of the state there
 FORGOTTEN = 1e-15  # how far a run-in aims to shrink the error of its guess
-PIECES = 2 * LANES
 SHORTEST_RECORD = 512
-SHORTEST_PROBED = 1800  # In a shorter record, finding the forgetting time costs more than it saves.
-LEAST_WORK = 500_000  # multiply-adds that repay a cut in two; a probe needs four times as many
+SHORTEST_PROBED = 1800  # In a shorter simulation, a probe costs more rows than it saves.
+USUAL_RUN_IN = 80
+CACHE_SIZE = 1 << 19  # doubles
 FEWEST_LAPS = 32  # Few networks forget their start in fewer passes around their longest loop.
+
+# Work is counted in multiply-adds, as `Plan.work` counts it.
+LEAST_WORK = 500_000  # The least that repays a cut.
+STEP_LATENCY = 200  # The work that could be done while a step waits for the one before.
 TINY = np.finfo(float).tiny
 
 # Runs jobs, moves their states on, and stores their seams: the states after their skipped rows.
@@ -33,7 +37,7 @@ Simulate = Callable[[Jobs, np.ndarray, np.ndarray], None]
 class Pieces:
     """The records in pieces. `jobs` runs each one with its run-in, whose rows it skips."""
 
-    def __init__(self, records: Jobs, run_in: int, count: int) -> None:
+    def __init__(self, records: Jobs, run_in: int, count: int, lanes: int) -> None:
         record = records.given
         counts = np.maximum(1, record.length * count // records.total)
         counts[record.length <= 2 * run_in] = 1
@@ -52,7 +56,7 @@ class Pieces:
             record.start[owners] + begins,
             record.destination[owners] + begins + skips,
         )
-        self.jobs = Jobs(Job(starts, ends + run_in - begins, skips, slots, destinations))
+        self.jobs = Jobs(Job(starts, ends + run_in - begins, skips, slots, destinations), lanes)
 
     @np.errstate(invalid="ignore", over="ignore")
     def broken(self, seams: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -103,31 +107,69 @@ def cut(
 ) -> Pieces | None:
     """Pieces of the records, or None if there are records enough or the network doesn't forget.
 
-    Many pieces fill the lanes. Where their run-ins would cost too much, two halves still take a
-    thread each.
+    `work` is that of one row: a simulation's, or more for a gradient.
     """
     longest, total = records.longest, records.total
     if longest < SHORTEST_RECORD or longest * work < LEAST_WORK or total > LANES * longest:
         return None
-    may_halve = total == longest and planned_threads() > 1
-    if longest < SHORTEST_PROBED or longest * work < 4 * LEAST_WORK:
-        run_in = longest // 6
-        is_enough = run_in >= FEWEST_LAPS * plan.longest_feedback
-        return _pieces(records, run_in, 2) if may_halve and is_enough else None
+    # A probe only simulates, so beside a gradient it is cheap. But it has a fixed cost too.
+    least = LEAST_WORK * (4 if longest >= SHORTEST_PROBED else 80)
+    if longest * work < max(SHORTEST_PROBED * plan.work, least):
+        return _halves(plan, records)
 
     probed = records.given.length.argmax()
     record = Job(*(int(field[probed]) for field in records.given))
-    rows = _forgetting_time(plan, record, states[probed], simulate)
-    if rows > longest // (3 if may_halve else LANES + 1):
+    lanes = _lanes_for(total, plan.work, planned_threads())
+    rows = _forgetting_time(plan, record, states[probed], simulate, lanes)
+    if rows > longest // 3:
         return None
     run_in = 8 * math.ceil(rows / 8)
-    if rows > longest // (LANES + 1):
-        return _pieces(records, run_in, 2)
     # Pieces are kept short, so that BPTT's record of them stays in the cache.
-    return _pieces(records, run_in, PIECES * math.ceil(total / (PIECES * max(12 * run_in, 2048))))
+    length = max(12 * run_in, min(CACHE_SIZE // (lanes * plan.row_size), 2048), 64)
+    return _quickest(records, run_in, length, plan.work, lanes)
 
 
-def _forgetting_time(plan: Plan, record: Job, state: np.ndarray, simulate: Simulate) -> float:
+def _halves(plan: Plan, records: Jobs) -> Pieces | None:
+    """A half for each of two threads, in the hope that a sixth of the record is run-in enough."""
+    run_in = records.longest // 6
+    has_idle_thread = records.total == records.longest and planned_threads() > 1
+    if has_idle_thread and run_in >= FEWEST_LAPS * plan.longest_feedback:
+        return _pieces(records, run_in, 2, 1)
+    return None
+
+
+def _step_time(lanes: int, work: int) -> int:
+    """Reading the weights takes about as long as one more lane would."""
+    return STEP_LATENCY + work * (lanes + 1)
+
+
+@lru_cache(64)
+def _lanes_for(rows: int, work: int, threads: int) -> int:
+    """More lanes share the cost of a step, but each needs a run-in."""
+
+    def time(lanes: int) -> float:
+        return (rows / (lanes * threads) + USUAL_RUN_IN) * _step_time(lanes, work)
+
+    return min(LANES // 2, LANES, key=time)
+
+
+@lru_cache(64)
+def _quickest(records: Jobs, run_in: int, length: int, work: int, lanes: int) -> Pieces | None:
+    """Pieces that fill the lanes, a piece for each thread, or none: whichever takes least time."""
+
+    def time(pieces: Pieces | None) -> float:
+        jobs = pieces.jobs if pieces else records
+        return jobs.duration * _step_time(jobs.lanes, work)
+
+    at_a_time = lanes * planned_threads()
+    count = at_a_time * math.ceil(records.total / (at_a_time * length))
+    ways = (count, lanes), (planned_threads(), 1)
+    return min([None, *(_pieces(records, run_in, *way) for way in ways)], key=time)
+
+
+def _forgetting_time(
+    plan: Plan, record: Job, state: np.ndarray, simulate: Simulate, lanes: int
+) -> float:
     """Rows after which a run no longer depends on where it started.
 
     At several places in the record, two runs start a little apart in time. The rate at which they
@@ -136,11 +178,11 @@ def _forgetting_time(plan: Plan, record: Job, state: np.ndarray, simulate: Simul
     if not plan.delay_lines:
         return 0
     depth = max(depth for _, depth in plan.delay_lines)
-    runs = np.empty((2, LANES, len(state)))  # The states in the middle of a block, and at its end.
+    runs = np.empty((2, lanes, len(state)))  # The states in the middle of a block, and at its end.
     runs[1] = state
     length, done, block = record.length, 0, 32 + 2 * depth
     while done + block < length // LANES:
-        simulate(_probe(record, done, block), runs[1], runs[0])
+        simulate(_probe(record, done, block, lanes), runs[1], runs[0])
         done += block
         with np.errstate(invalid="ignore", over="ignore"):
             apart = np.abs(runs[:, ::2] - runs[:, 1::2]).max(axis=1)
@@ -160,13 +202,13 @@ def _forgetting_time(plan: Plan, record: Job, state: np.ndarray, simulate: Simul
 
 
 @lru_cache(64)
-def _probe(record: Job, done: int, block: int) -> Jobs:
+def _probe(record: Job, done: int, block: int, lanes: int) -> Jobs:
     """The next block of rows for each pair of runs, the first of which began earlier."""
     lead = 16
-    pair, is_second = np.divmod(np.arange(LANES), 2)
+    pair, is_second = np.divmod(np.arange(lanes), 2)
     extra = np.where(is_second, 0, lead) if done == 0 else 0
-    starts = record.start + record.length * pair // (LANES // 2) + lead + done - extra
+    starts = record.start + record.length * pair // (lanes // 2) + lead + done - extra
     # These rows' results go to the record's start, which the real run then overwrites.
     return Jobs(
-        Job(starts, block + extra, block // 2 + extra, np.arange(LANES), record.destination), LANES
+        Job(starts, block + extra, block // 2 + extra, np.arange(lanes), record.destination), lanes
     )

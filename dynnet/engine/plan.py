@@ -169,6 +169,10 @@ class Plan:
         return sum(weights.size for weights in self.parameters)
 
     @cached_property
+    def row_size(self) -> int:
+        return sum(signal.size for signal in self.signals)
+
+    @cached_property
     def work(self) -> int:
         """The rough cost of one row, in multiply-adds."""
         products = sum(tap.weights.size for node in self.nodes for tap in node.taps if tap.weights)

@@ -49,9 +49,9 @@ def emit_rtrl(
 ) -> None:
     """Simulate as the simulation kernel does, and put the derivatives of `results` in `jacobian`.
 
-    The columns are the parameters, then the start states of `state_of`. `sensitivities` has two
-    rows, each the D of the carried lines: the first job starts from the first row and later jobs
-    from the second, and the last job leaves its own in the first. Jobs skip no rows.
+    The columns are the parameters, then the start states of `state_of`. A share's row of
+    `sensitivities` holds the carried lines' D twice. Its first job starts from the first, where its
+    last job leaves its own, and its other jobs start from the second. Jobs skip no rows.
     """
     columns = column_count(plan, state_of)
     sensitive = _sensitive(plan, results, state_of)
@@ -66,17 +66,19 @@ def emit_rtrl(
     width = sum(signal.size for signal in results)
     jacobian = code.argument("jacobian", Argument(width * columns, "results", written=True))
     entries = sum(carried_lines(plan, results, state_of).values())
-    between_calls = code.argument("sensitivities", Argument(entries * columns, 2, written=True))
+    between_calls = code.argument(
+        "sensitivities", Argument(2 * entries * columns, "shares", written=True)
+    ).at(row=code.share)
 
-    def lines(row: Integer) -> Iterator[tuple[Block, Block]]:
-        state = between_calls.at(row=row, column=0)
+    def lines(is_fresh: Integer) -> Iterator[tuple[Block, Block]]:
+        state = between_calls.at(column=is_fresh * (entries * columns))
         yield from derivatives.against(
             state.along(column=Axis(entries, columns), lane=Axis(columns, 1)), 0
         )
 
     for group in groups(code, plan, tape):
         group.load_states()
-        for line, place in lines(code.minimum(group.number, 1)):
+        for line, place in lines(code.minimum(group.number - code.first_group, 1)):
             code.copy(line, place)
         for start, count in group.windows(rows):
             group.read_tables(start, count)
@@ -157,7 +159,7 @@ class SensitivityStep:
         if isinstance(node, Sum):
             for run in runs(node):
                 if run.source in self.sensitive:
-                    yield run.source, run.delays, run.matrix(code, "source")
+                    yield run.source, run.delays, code.pack(run.matrix, padded=True)
         elif isinstance(node, Map):
             for number, (source, (delay,), *_) in enumerate(node.taps):
                 if source in self.sensitive:

@@ -1,4 +1,4 @@
-"""Running the RTRL kernel: whole Jacobians, normal equations in chunks, and single rows."""
+"""Running the RTRL kernel: whole Jacobians, and their sums a chunk at a time."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,22 +7,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dynnet.data.records import all_true
 from dynnet.engine.batch import Batch, NormalEquations
-from dynnet.engine.jobs import ONE_ROW, Jobs, record_jobs
+from dynnet.engine.chunks import Chunk, chunks, halves
+from dynnet.engine.jobs import Jobs, record_jobs
 from dynnet.engine.kernel import Kernel
+from dynnet.engine.parallel_in_time import SHORTEST_RECORD, TINY, TOLERANCE
 from dynnet.engine.plan import Plan, Signals, end_to_end
 from dynnet.engine.rtrl import carried_lines, column_count
-from dynnet.engine.threads import in_pipeline
+from dynnet.engine.threads import in_pipeline, planned_threads
 
 CHUNK_SIZE = 1 << 16  # doubles of the Jacobian in a chunk, unless that is too few rows for BLAS
 BLAS_ROWS = 1024
+HALVED_WORK = 20_000_000  # the least that repays a second thread
 CHUNK_WORK = 2_000_000_000  # multiply-adds in a chunk, at most, so that Ctrl-C is answered
 
+Arrays = dict[str, np.ndarray]
 
-class Chunk(NamedTuple):
-    jobs: Jobs
+
+class Rows(NamedTuple):
+    """What the kernel gives for some rows."""
+
     values: np.ndarray  # (rows, kept channels)
     jacobian: np.ndarray  # (rows, outputs · columns)
+
+    def part(self, rows: slice) -> "Rows":
+        return Rows(self.values[rows], self.jacobian[rows])
 
 
 class Sensitivities:
@@ -43,63 +53,74 @@ class Sensitivities:
         self._entries = max((place.stop for place in self.lines.values()), default=0)
         self._own_columns = end_to_end({s: plan.depths[s] * s.size for s in state_of})
 
-        row_work = self.columns * (plan.work + self.outputs * self.columns) + 1
+        self._row_work = self.columns * (plan.work + self.outputs * self.columns) + 1
         rows = max(CHUNK_SIZE // (self.columns + 1), BLAS_ROWS) // self.outputs
-        self.chunk_rows = max(1, min(rows, max(CHUNK_WORK // row_work, 64 // self.outputs)))
+        self.chunk_rows = max(1, min(rows, max(CHUNK_WORK // self._row_work, 64 // self.outputs)))
 
-    def at_start(self) -> np.ndarray:
+    def at_start(self, shares: int = 1) -> np.ndarray:
         """The kernel's `sensitivities`. At its start a state depends on nothing but itself."""
-        carried = np.zeros((2, self._entries, self.columns))
-        by_state = carried[:, :, self.plan.parameter_count :]
+        carried = np.zeros((shares, 2, self._entries, self.columns))
+        by_state = carried[..., self.plan.parameter_count :]
         for signal, columns in self._own_columns.items():
             if signal in self.lines:
-                by_state[:, self.lines[signal], columns] = np.eye(columns.stop - columns.start)
+                by_state[..., self.lines[signal], columns] = np.eye(columns.stop - columns.start)
         return carried
 
-    def empty_chunk(self, jobs: Jobs) -> Chunk:
-        rows, width = jobs.total, self.outputs * self.columns
-        return Chunk(jobs, np.empty((rows, self.kept)), np.empty((rows, width)))
+    def empty_rows(self, count: int) -> Rows:
+        return Rows(np.empty((count, self.kept)), np.empty((count, self.outputs * self.columns)))
 
     def bind(
-        self, weights: np.ndarray, arrays: dict[str, np.ndarray], carried: np.ndarray, chunk: Chunk
+        self, weights: np.ndarray, jobs: Jobs, arrays: Arrays, carried: np.ndarray, out: Rows
     ) -> Callable[[], None]:
-        own = {"results": chunk.values, "jacobian": chunk.jacobian}
-        own["sensitivities"] = carried.reshape(2, self._entries * self.columns)
-        return self.kernel.bind(chunk.jobs, weights, arrays | own)
+        own = {"results": out.values, "jacobian": out.jacobian}
+        own["sensitivities"] = carried.reshape(len(carried), 2 * self._entries * self.columns)
+        return self.kernel.bind(jobs, weights, arrays | own)
 
-    def chunks(
-        self, weights: np.ndarray, batch: Batch, whole: Chunk | None = None
-    ) -> Iterator[Chunk]:
-        """The records' rows end to end, in parts of `whole` or in arrays of their own."""
+    def _run(
+        self, weights: np.ndarray, chunk: Chunk, arrays: Arrays, carried: np.ndarray, out: Rows
+    ) -> None:
+        for share in chunk.fresh_shares:
+            carried[share, 0] = carried[share, 1]
+        self.bind(weights, chunk.jobs, arrays, carried, out)()
+
+    def _in_sequence(self, weights: np.ndarray, batch: Batch) -> Iterator[tuple[Chunk, Rows]]:
         arrays, carried = batch.tables() | {"states": batch.copy_states()}, self.at_start()
-        done = 0
-        for jobs, resumes in record_jobs(batch.spans).chunks(self.chunk_rows):
-            rows = slice(done, done := done + jobs.total)
-            chunk = (
-                Chunk(jobs, whole.values[rows], whole.jacobian[rows])
-                if whole
-                else self.empty_chunk(jobs)
-            )
-            if not resumes:
-                carried[0] = carried[1]
-            self.bind(weights, arrays, carried, chunk)()
-            yield chunk
+        for chunk in chunks(record_jobs(batch.spans), self.chunk_rows):
+            rows = self.empty_rows(chunk.jobs.total)
+            self._run(weights, chunk, arrays, carried, rows)
+            yield chunk, rows
 
     def jacobian(self, weights: np.ndarray, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        whole = self.empty_chunk(record_jobs(batch.spans))
-        for _ in self.chunks(weights, batch, whole):
-            pass
-        return whole.values, whole.jacobian.reshape(len(whole.values), self.outputs, self.columns)
+        """Two threads take half of the rows each, if the second's run-in proves long enough."""
+        records, done = record_jobs(batch.spans), 0
+        whole, carried = self.empty_rows(records.total), self.at_start(2)
+        states = np.concatenate([batch.copy_states()] * 2)
+        arrays = batch.tables() | {"states": states}
 
-    def _scored(self, chunk: Chunk) -> tuple[float, np.ndarray, np.ndarray]:
-        """The chunk's loss, residuals r and Jacobian J."""
-        residuals, losses = chunk.values[:, : self.outputs].ravel(), chunk.values[:, self.outputs :]
-        return float(losses.sum()), residuals, chunk.jacobian.reshape(len(residuals), self.columns)
+        repays = records.total >= max(SHORTEST_RECORD, HALVED_WORK // self._row_work)
+        if repays and planned_threads() > 1:
+            (run_in, *rest), done, record = halves(records, self.chunk_rows)
+            self._run(weights, run_in, arrays, carried, whole)
+            state, derivatives = states[len(batch.spans) + record].copy(), carried[1, 0].copy()
+            for chunk in rest:
+                self._run(weights, chunk, arrays, carried, whole)
+            if _agree(states[record, None], state) and _agree(carried[0, 0], derivatives):
+                done = records.total
+        for chunk in chunks(records, self.chunk_rows, done):
+            rows = slice(done, done := done + chunk.jobs.total)
+            self._run(weights, chunk, arrays, carried, whole.part(rows))
+        return whole.values, whole.jacobian.reshape(records.total, self.outputs, self.columns)
+
+    def _scored(self, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
+        """The rows' loss, residuals r and Jacobian J."""
+        residuals, losses = rows.values[:, : self.outputs].ravel(), rows.values[:, self.outputs :]
+        return float(losses.sum()), residuals, rows.jacobian.reshape(len(residuals), self.columns)
 
     @np.errstate(over="ignore", invalid="ignore")
     def gradient(self, weights: np.ndarray, batch: Batch) -> tuple[float, np.ndarray]:
         total, gradient = 0.0, np.zeros(self.columns)
-        for loss, residuals, jacobian in map(self._scored, self.chunks(weights, batch)):
+        for _, rows in self._in_sequence(weights, batch):
+            loss, residuals, jacobian = self._scored(rows)
             total += loss
             gradient += 2 * (residuals @ jacobian)
         return total, gradient
@@ -107,24 +128,32 @@ class Sensitivities:
     def normal_equations(self, weights: np.ndarray, batch: Batch) -> NormalEquations:
         """The chunks come in sequence, but one thread's JᵀJ overlaps with another's RTRL."""
         total = _Total(self.plan.parameter_count, self.columns, len(batch.spans))
-        count = len(record_jobs(batch.spans).chunks(self.chunk_rows))
+        count = len(chunks(record_jobs(batch.spans), self.chunk_rows))
         products = partial(self._products, by_record=len(total.vector) != self.columns)
-        in_pipeline(self.chunks(weights, batch), count, products, total.add)
+        in_pipeline(self._in_sequence(weights, batch), count, products, total.add)
         loss = total.loss if math.isfinite(total.loss) else math.inf
         return NormalEquations(loss, total.matrix, total.vector)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _products(self, chunk: Chunk, by_record: bool) -> dict[int, NormalEquations]:
-        """The chunk's sums: as one, or where records have columns of their own, for each record."""
-        job, whole = chunk.jobs.given, [(0, 0, len(chunk.values))]
+    def _products(self, made: tuple[Chunk, Rows], by_record: bool) -> dict[int, NormalEquations]:
+        """A chunk's sums: as one, or where records have columns of their own, for each record."""
+        chunk, rows = made
+        job, whole = chunk.jobs.given, [(0, 0, chunk.jobs.total)]
         pieces = zip(job.slot, job.destination, job.length, strict=True) if by_record else whole
         sums = {}
         for record, first, length in pieces:
-            rows = slice(first, first + length)
-            piece = Chunk(chunk.jobs, chunk.values[rows], chunk.jacobian[rows])
-            loss, residuals, jacobian = self._scored(piece)
+            loss, residuals, jacobian = self._scored(rows.part(slice(first, first + length)))
             sums[record] = NormalEquations(loss, jacobian.T @ jacobian, residuals @ jacobian)
         return sums
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _agree(true: np.ndarray, found: np.ndarray) -> bool:
+    """Whether two matrices are equal to rounding, whatever the units of each row and column."""
+    size = abs(true)
+    by_row, by_column = size.max(axis=1, initial=0), size.max(axis=0, initial=0)
+    usual = np.outer(by_row / by_row.max(initial=TINY), by_column)
+    return all_true(abs(true - found) - TOLERANCE * (size + usual) <= 0)
 
 
 class _Total:
@@ -148,51 +177,3 @@ class _Total:
                 self.vector[down] += part.vector[part_down]
                 for across, part_across in blocks:
                     self.matrix[down, across] += part.matrix[part_down, part_across]
-
-
-class Tracker:
-    """RTRL row by row, while the parameters change."""
-
-    def __init__(self, sensitivities: Sensitivities, values: np.ndarray, state: np.ndarray) -> None:
-        plan, kernel = sensitivities.plan, sensitivities.kernel
-        self._arrays = {name: np.zeros((1, sum(s.size for s in fed))) for name, fed in plan.tables}
-        self._arrays["states"] = np.array([state], np.float64)
-        self._chunk, carried = sensitivities.empty_chunk(ONE_ROW), sensitivities.at_start()
-        self._weights = kernel.pack(values)
-        self._call = sensitivities.bind(self._weights, self._arrays, carried, self._chunk)
-        (self._slots,) = np.nonzero(
-            (kernel.positions >= 0) & (kernel.positions < plan.parameter_count)
-        )
-        self._sources = kernel.positions[self._slots]
-        self._carried = carried[0]
-        self._entries = np.r_[
-            (slice(0), *(plan.state_slices[s] for s in sensitivities.lines))
-        ].astype(int)
-
-    @property
-    def state(self) -> np.ndarray:
-        return self._arrays["states"][0].copy()
-
-    @property
-    def state_derivatives(self) -> np.ndarray:
-        derivatives = np.zeros((len(self.state), self._carried.shape[1]))
-        derivatives[self._entries] = self._carried
-        return derivatives
-
-    def step(
-        self, parameters: np.ndarray | None, u: np.ndarray, measured: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The row's prediction, and its (outputs, parameters) derivatives."""
-        if parameters is not None:
-            self._weights[self._slots] = parameters[self._sources]
-        self._arrays["inputs"][0] = u
-        if "measured" in self._arrays:
-            self._arrays["measured"][0] = np.nan if measured is None else measured
-        self._call()
-        outputs = self._chunk.values[0].copy()
-        return outputs, self._chunk.jacobian.reshape(len(outputs), self._carried.shape[1]).copy()
-
-    def correct(self, change: np.ndarray) -> None:
-        """Move the state to where parameters changed by this much would have led it."""
-        if len(self._entries):
-            self._arrays["states"][0][self._entries] += self._carried @ change

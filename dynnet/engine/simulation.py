@@ -10,7 +10,7 @@ from dynnet.engine.forward import emit_forward_step
 from dynnet.engine.jobs import Job, Shape
 from dynnet.engine.plan import Map, Peak, Plan, Signal, Sum, Tap
 from dynnet.engine.tape import Tape, window_rows
-from dynnet.engine.taps import positions, runs, sparse_taps
+from dynnet.engine.taps import as_matrix, runs, sparse_taps
 
 UNITS_AT_A_TIME = 64  # So many stay in the cache while each lane in turn takes its results.
 
@@ -42,17 +42,12 @@ class TapeStep:
     def sum(self, node: Sum) -> None:
         code, tape = self.code, self.tape
         out = self.output(node)
-        # One lane fills its vectors with neurons, if there are enough, or else with a dot product.
-        contiguous = "to" if tape.lanes == 1 and node.output.size >= code.width else "source"
-        products = [
-            (
-                run.matrix(code, contiguous),
-                tape.delayed(run.source, self.t, run.delays).rename(unit=run.source_axis),
-            )
+        terms = [
+            (run.matrix, tape.delayed(run.source, self.t, run.delays).rename(unit=run.source_axis))
             for run in runs(node)
         ]
-        bias = code.pack(positions(node.bias), "to") if node.bias else None
-        code.sum_products(out.rename(unit="to"), products, start=bias)
+        bias = code.pack(as_matrix(node.bias)) if node.bias else None
+        code.multiply(out.rename(unit="to"), "to", terms, start=bias)
         for tap in sparse_taps(node):
             tap.add_product(code, out, tape, self.t)
 

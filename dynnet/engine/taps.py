@@ -7,6 +7,7 @@ import numpy as np
 
 from dynnet.engine.emitter.blocks import Axis, Block, Integer, row_major
 from dynnet.engine.emitter.code import Code
+from dynnet.engine.emitter.matrices import Matrix
 from dynnet.engine.plan import Plan, Signal, Sum, Weights
 from dynnet.engine.tape import Tape
 
@@ -26,12 +27,11 @@ class Run(NamedTuple):
         """The weights' axis that meets the source's units."""
         return "source" if self.weights.pattern == "dense" else "to"
 
-    def matrix(self, code: Code, contiguous: str) -> Block:
-        """W(d) for the run's delays, oldest first, with the named axis innermost."""
-        values = positions(self.weights)[self.first : self.first + len(self.delays)][::-1]
-        names = AXES[self.weights.pattern]
-        order = sorted(range(len(names)), key=lambda axis: names[axis] == contiguous)
-        return code.pack(values.transpose(order), *(names[axis] for axis in order))
+    @property
+    def matrix(self) -> Matrix:
+        """W(d) for the run's delays, oldest first."""
+        positions, names = as_matrix(self.weights)
+        return Matrix(positions[self.first : self.first + len(self.delays)][::-1], names)
 
 
 class SparseTap(NamedTuple):
@@ -70,9 +70,10 @@ class SparseTap(NamedTuple):
         )
 
 
-def positions(weights: Weights) -> np.ndarray:
-    """Where each weight is among the network's values. Weights before the start are all zero."""
-    return np.maximum(weights.offset + np.arange(weights.size), -1).reshape(weights.shape)
+def as_matrix(weights: Weights) -> Matrix:
+    """Weights that lie before the start of the network's values are all zero."""
+    positions = np.maximum(weights.offset + np.arange(weights.size), -1)
+    return Matrix(positions.reshape(weights.shape), AXES[weights.pattern])
 
 
 def runs(node: Sum) -> Iterator[Run]:

@@ -68,7 +68,7 @@ def _start(task: Callable[[], None], count: int) -> list[Future[None]]:
     return started
 
 
-def run_shares(kernel: Any, shares: int, threads: int, arrays: tuple[np.ndarray, ...]) -> None:
+def run_shares(kernel: Any, arrays: tuple[np.ndarray, ...], shares: int, threads: int) -> None:
     """Call a kernel for each share, on so many threads at most. This one is among them."""
     if threads == 1:
         for share in range(shares):

@@ -28,6 +28,11 @@ class Index:
             return 0
         return Index(tuple((r, own * factor) for r, own in self.terms), self.constant * factor)
 
+    def __floordiv__(self, divisor: int) -> Index:
+        """For a divisor of every factor."""
+        assert not any(factor % divisor for _, factor in self.terms)
+        return Index(tuple((r, own // divisor) for r, own in self.terms), self.constant // divisor)
+
     def __sub__(self, other: Integer) -> Index:
         return self + other * -1
 

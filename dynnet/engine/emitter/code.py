@@ -9,7 +9,8 @@ import numpy as np
 from dynnet.engine.emitter.blocks import Axis, Block, Index, Integer, round_up, row_major
 from dynnet.engine.emitter.function import Carried, Function
 from dynnet.engine.emitter.maps import map_elements
-from dynnet.engine.emitter.products import Product, sum_products
+from dynnet.engine.emitter.matrices import Matrix
+from dynnet.engine.emitter.products import Product, sum_products, tile_span
 from dynnet.engine.emitter.routines import Routines
 from dynnet.engine.emitter.sparse import SLICE_ROWS, sliced
 from dynnet.engine.emitter.tiling import Cut, extents, length, tiles
@@ -80,19 +81,15 @@ class Code(Function):
     def temporary(self, **shape: int) -> Block:
         return self.allocate(int(np.prod(list(shape.values())))).along(**row_major(**shape))
 
-    def pack(self, positions: np.ndarray, *names: str) -> Block:
-        """The network's values at these positions (-1 for zero), laid out as the kernel likes."""
-        shape = dict(zip(names, positions.shape, strict=True))
-        if positions.ndim > 1:
-            *leading, last = positions.shape
-            positions, unpadded = np.full((*leading, self.padded(last)), -1), positions
-            positions[..., :last] = unpadded
-        strides = row_major(**dict(zip(names, positions.shape, strict=True)))
-        axes = {name: Axis(extent, strides[name].stride) for name, extent in shape.items()}
-        block = Block("%weights", self._packed_size, axes)
-        self.packed += [positions.ravel(), np.full(-positions.size % CACHE_LINE, -1)]
-        self._packed_size += round_up(positions.size, CACHE_LINE)
-        return block
+    def pack(self, matrix: Matrix, padded: bool = False) -> Block:
+        """Add weights to those that the kernel is given, their rows `padded` to whole vectors."""
+        last = matrix.names[-1]
+        stored = matrix.padded(last, self.padded(matrix.shape[last])) if padded else matrix
+        block = Block("%weights", self._packed_size, row_major(**stored.shape))
+        size = stored.positions.size
+        self.packed += [stored.positions.ravel(), np.full(-size % CACHE_LINE, -1)]
+        self._packed_size += round_up(size, CACHE_LINE)
+        return block.part(last, 0, matrix.shape[last])
 
     def table(self, integers: np.ndarray) -> Block:
         """Constant integers, for `lookup`."""
@@ -148,6 +145,32 @@ class Code(Function):
         blocks = [out, *chain(*products), *([start] if start else [])]
         self.routines.emit(tuple(map(len, products)), write, blocks)
 
+    def multiply(
+        self, out: Block, axis: str, terms: Sequence[tuple[Matrix, Block]], start: Block | None
+    ) -> None:
+        """out = start + Σ weights · source, where the weights share this axis with the result.
+
+        Each tile of the result gets its weights in one contiguous panel, as caches read ahead
+        only in a straight line.
+        """
+        extent = length(out.axes[axis].extent)
+        if extent < self.width:  # Too few results for a vector, so each is a dot product.
+            rows = [(self.pack(m.moved(axis, 0), padded=True), source) for m, source in terms]
+            self.sum_products(out, rows, start)
+            return
+        span = tile_span(self.width, out, axis)
+        panels = [(self.pack(m.in_panels(axis, span)), source) for m, source in terms]
+        for first, count in self.parts(extent, span):
+            products = [
+                (
+                    weights.at(panel=first // span).part(axis, 0, count),
+                    source.part(axis, first, count),
+                )
+                for weights, source in panels
+            ]
+            own_start = start and start.part(axis, first, count)
+            self.sum_products(out.part(axis, first, count), products, own_start)
+
     def parts(self, extent: int, size: int) -> Iterator[tuple[Integer, int]]:
         """Loop over an extent, `size` at a time: gives each part's start and length."""
         for ((positions, width),) in tiles(self, {"part": Cut(extent, size, size)}):
@@ -165,13 +188,14 @@ class Code(Function):
     ) -> None:
         """out[rows[k]] += value k · source[columns[k]], for every entry k and every lane.
 
-        `values` are positions as for `pack`; `rows` and `columns` are offsets from the blocks.
+        `values` are positions as in a `Matrix`; `rows` and `columns` are offsets from the blocks.
         """
         if not len(values):
             return
         extent = out.axes["lane"].extent
         slices = sliced(rows, columns, min(length(extent), 2 * self.width))
-        weights = self.pack(np.where(slices.padding, -1, values[slices.entries]).ravel(), "entry")
+        in_order = np.where(slices.padding, -1, values[slices.entries]).ravel()
+        weights = self.pack(Matrix(in_order, ("entry",)))
         offsets = self.table(columns[slices.entries])
         firsts = np.cumsum(slices.steps) - slices.steps
         lanes = {"lane": Cut(extent, 2 * self.width, self.width)}

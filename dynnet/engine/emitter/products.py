@@ -15,6 +15,7 @@ Product = tuple[Block, ...]
 
 REGISTERS = 12  # Running sums in a tile. That leaves four of AVX's sixteen for the operands.
 IN_FLIGHT = 8  # Independent multiply-adds that it takes to hide their latency.
+SHORTEST_DOT = 4
 UNROLLED = 16  # A sum of this many multiply-adds or fewer gets no loop.
 
 
@@ -24,7 +25,8 @@ def sum_products(
     """out = start + Σ products"""
     width = function.width
     across = _vector_axis(width, out, products)
-    for cells in tiles(function, _result_cuts(width, out, products, across)):
+    sums_over = any(name not in out.axes for factors in products for name in extents(*factors))
+    for cells in tiles(function, _result_cuts(width, out, across, sums_over)):
         sums: list[Carried] = [{} for _ in cells]
         if start:
             load = _loader(function, across)
@@ -34,6 +36,11 @@ def sum_products(
         for cell, partial in zip(cells, sums, strict=True):
             total = _total(list(partial.values()), cell.width) if partial else None
             function.store(out.at(**cell.positions), total or function.constant(0, cell.width))
+
+
+def tile_span(width: int, out: Block, axis: str) -> int:
+    """How much of one of the result's axes each tile of a matrix product covers."""
+    return _result_cuts(width, out, _contiguous_axis(out), sums_over=True)[axis].span
 
 
 def _accumulate(
@@ -107,16 +114,21 @@ def _total(partials: list[Vector], width: int) -> Vector:
 
 def _dot_axis(width: int, factors: Product, out: Block) -> str | None:
     """A summed axis that is contiguous in every factor, and long enough to repay a vector."""
-    for name, extent in extents(*factors).items():
+    summed = {name: length(n) for name, n in extents(*factors).items() if name not in out.axes}
+    for name, extent in summed.items():
         contiguous = all(abs(factor.stride(name)) == 1 for factor in factors)
-        if name not in out.axes and contiguous and length(extent) >= 2 * width:
+        if contiguous and extent >= SHORTEST_DOT and prod(summed.values()) >= 2 * width:
             return name
     return None
 
 
+def _contiguous_axis(block: Block) -> str | None:
+    return next((name for name in extents(block) if block.stride(name) == 1), None)
+
+
 def _vector_axis(width: int, out: Block, products: Sequence[Product]) -> str | None:
     """The result's contiguous axis, unless dot products would fill the vectors better."""
-    name = next((name for name in extents(out) if out.stride(name) == 1), None)
+    name = _contiguous_axis(out)
     if name is None or not products:
         return name
     largest = max(products, key=lambda factors: prod(map(length, extents(*factors).values())))
@@ -124,14 +136,11 @@ def _vector_axis(width: int, out: Block, products: Sequence[Product]) -> str | N
     return None if gathers and _dot_axis(width, largest, out) else name
 
 
-def _result_cuts(
-    width: int, out: Block, products: Sequence[Product], across: str | None
-) -> dict[str, Cut]:
+def _result_cuts(width: int, out: Block, across: str | None, sums_over: bool) -> dict[str, Cut]:
     """A tile over the result's two innermost axes, so that each load serves several cells."""
     free = extents(out)
     names = sorted(free, key=lambda name: (name == across, -abs(out.stride(name))))
     cuts = {name: Cut(free[name]) for name in names}
-    sums_over = any(name not in out.axes for factors in products for name in extents(*factors))
     budget = REGISTERS if sums_over else 4
     for name in reversed(names[-2:]):
         step = width if name == across else 1
