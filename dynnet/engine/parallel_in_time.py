@@ -124,8 +124,9 @@ def cut(
     if rows > longest // 3:
         return None
     run_in = 8 * math.ceil(rows / 8)
-    # Pieces are kept short, so that BPTT's record of them stays in the cache.
-    length = max(12 * run_in, min(CACHE_SIZE // (lanes * plan.row_size), 2048), 64)
+    # Long pieces waste less on run-ins, but BPTT's record of short ones stays in the cache.
+    in_cache = CACHE_SIZE // (lanes * plan.row_size)
+    length = max(min(max(12 * run_in, 2048), in_cache), 6 * run_in, 64)
     return _quickest(records, run_in, length, plan.work, lanes)
 
 
