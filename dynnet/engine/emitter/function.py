@@ -100,10 +100,18 @@ class Vector:
 
 
 class Scope(NamedTuple):
-    """The body of a loop or a branch."""
+    """The body of a loop, a branch or a section."""
 
     opening: int  # the line that enters it
     known: dict[str, str]  # the registers of its pure instructions
+
+
+@dataclass
+class Section:
+    """Some lines that no later line depends on, except for the block in which they end."""
+
+    lines: range
+    last_block: str | None = None  # if they begin any
 
 
 class Function:
@@ -247,6 +255,24 @@ class Function:
             yield
         self.write(f"br label %{after}")
         self._begin(after)
+
+    @contextmanager
+    def section(self) -> Iterator[Section]:
+        """The body's lines, for `erase`."""
+        self.write("; a section")
+        self._scopes.append(Scope(len(self.lines) - 1, {}))
+        first, label = len(self.lines), self._label
+        section = Section(range(0))
+        yield section
+        self._scopes.pop()
+        section.lines = range(first, len(self.lines))
+        section.last_block = None if self._label == label else self._label
+
+    def erase(self, section: Section) -> None:
+        for line in section.lines:
+            self.lines[line] = ""
+        if block := section.last_block:
+            self.lines[section.lines[-1]] = f"br label %{block}\n{block}:"
 
     def _new_label(self) -> str:
         return f"b{next(self._numbers)}"
