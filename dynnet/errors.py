@@ -83,6 +83,6 @@ def needs(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"This needs {module}, which isn't installed. "
+            f"This needs {module.partition('.')[0]}, which isn't installed. "
             f'In a clone of dynnet, run: pip install ".[{extra}]"'
         ) from error

@@ -71,10 +71,10 @@ class Jobs:
         self.table.flags.writeable = False
 
         ends = job.start + job.length, job.destination + job.length - job.skip, job.slot + 1
-        rows, results, slots, self.longest = np.max([*ends, job.length], axis=1, initial=0).tolist()
+        rows, results, slots, longest = (int(end.max(initial=0)) for end in (*ends, job.length))
         self.needs = {"rows": rows, "results": results, "slots": slots}
         self.total = int(job.length.sum())
-        self.divide([0, self.groups], self.longest)
+        self.divide([0, self.groups], longest)
         self._calls: dict[tuple[int, int], list[tuple[Jobs, list[Jobs]]]] = {}
 
     def divide(self, bounds: list[int], longest: int) -> None:
@@ -100,8 +100,11 @@ class Jobs:
         return self._calls[work, rows]
 
     def _segments(self, rows: int) -> Iterator[Jobs]:
+        if self.longest <= rows:
+            yield self
+            return
         job = self.given
-        for done in range(0, max(1, self.longest), rows):
+        for done in range(0, self.longest, rows):
             passed = np.minimum(done, job.length)
             length = np.minimum(job.length - passed, rows)
             skip = np.clip(job.skip - passed, 0, length)

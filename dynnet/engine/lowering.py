@@ -25,7 +25,7 @@ def trainable_parts(spec: ModelSpec) -> dict[Key, WeightSpec | BiasSpec]:
 
 def _parts(spec: ModelSpec) -> dict[Key, WeightSpec | BiasSpec]:
     parts: dict[Key, WeightSpec | BiasSpec] = {(w.source, w.target): w for w in spec.weights}
-    return parts | {name: layer.bias for name, layer in spec.layers.items() if layer.bias}
+    return parts | spec.biases
 
 
 def lower(spec: ModelSpec, structure: Structure) -> tuple[Plan, np.ndarray]:

@@ -17,9 +17,11 @@ def predict_ahead(engine: Engine, batch: Batch, horizon: int) -> np.ndarray:
     predictions = np.empty_like(batch.measured)
     step = max(1, BRANCHES_SIZE // plan.state_size)
     for (start, stop), state in zip(batch.spans.tolist(), batch.states, strict=True):
+        if start == stop:
+            continue
         length = min(horizon, stop - start)
         last_branch = stop - length
-        for first in range(start, last_branch + 1, step) if length else ():
+        for first in range(start, last_branch + 1, step):
             starts = np.arange(first, min(first + step, last_branch + 1))
             rows = slice(first, first + len(starts))
             spans = np.array([[0, len(starts)]])

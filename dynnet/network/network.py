@@ -16,7 +16,7 @@ from dynnet.data.columns import Channels
 from dynnet.data.records import Records, as_pair, as_records, is_finite
 from dynnet.engine.batch import Batch
 from dynnet.engine.engine import Engine
-from dynnet.engine.lowering import Key, trainable_parts
+from dynnet.engine.lowering import Key
 from dynnet.engine.plan import end_to_end
 from dynnet.errors import (
     DataError,
@@ -33,9 +33,10 @@ from dynnet.model.files import parse_spec, read_spec, to_document, write_spec
 from dynnet.model.spec import ModelSpec
 from dynnet.model.structure import Structure
 from dynnet.model.validation import validate
-from dynnet.network.divergence import diverged, divergence
+from dynnet.network.divergence import divergence, first_divergence
 from dynnet.network.horizon import predict_ahead
 from dynnet.network.initial_values import draw_values
+from dynnet.network.parameters import checked_parameters, slices_of, with_values
 from dynnet.network.results import Gradient, Run, bias_of
 from dynnet.network.state import Layout, State
 from dynnet.network.stream import Stream
@@ -109,7 +110,7 @@ class Network:
 
     def _channels(self, names: Iterable[str]) -> Channels:
         sizes = {name: self._spec.signal(name).size for name in names}
-        return Channels(sizes, tuple(c for name in sizes for c in self._spec.columns(name)))
+        return Channels(sizes, self._spec.columns(*sizes))
 
     # Values
 
@@ -129,36 +130,12 @@ class Network:
     @cached_property
     def parameter_slices(self) -> dict[Key, slice]:
         """Where in `parameters` each connection (source, target) and each layer's bias is."""
-        parts = trainable_parts(self._spec)
-        return end_to_end({key: np.size(np.asarray(part.values)) for key, part in parts.items()})
+        return slices_of(self._spec)
 
     def with_parameters(self, parameters: Any) -> Network:
         """The network with other trainable values. It shares this one's compiled code."""
-        count = self.engine.plan.parameter_count
-        remedy = f"Give {count} finite numbers, in the order of `parameters`."
-        try:
-            vector = np.array(parameters, np.float64)
-        except (TypeError, ValueError) as error:
-            raise ModelError(f"The parameters aren't numbers: {error}. {remedy}") from None
-        if vector.shape != (count,) or not is_finite(vector):
-            fault = (
-                "aren't all finite" if vector.shape == (count,) else f"have shape {vector.shape}"
-            )
-            raise ModelError(f"The parameters {fault}. {remedy}")
-        vector.flags.writeable = False
-
-        def given(key: Key, part: Any) -> Any:
-            if key not in self.parameter_slices:
-                return part
-            values = vector[self.parameter_slices[key]].reshape(part.values.shape)
-            return part.model_copy(update={"values": values, "provisional": False})
-
-        weights = tuple(given((w.source, w.target), w) for w in self._spec.weights)
-        layers = {
-            name: layer.model_copy(update={"bias": given(name, layer.bias)})
-            for name, layer in self._spec.layers.items()
-        }
-        network = Network(self._spec.model_copy(update={"weights": weights, "layers": layers}))
+        vector = checked_parameters(parameters, self.engine.plan.parameter_count)
+        network = Network(with_values(self._spec, self.parameter_slices, vector))
         network.engine = self.engine.with_parameters(vector)
         return network
 
@@ -211,7 +188,7 @@ class Network:
         """The state that a measured history leaves behind; for several records, a list of them.
 
         Hidden recurrent state that the history is too short to settle is estimated from it, unless
-        `state` says where the history starts.
+        `state` says where the history starts, or the hidden state has more than 512 entries.
         """
         inputs, outputs = as_pair(u, y, self.input_channels, self.output_channels)
         batch = Batch(inputs.values, inputs.spans, self.start_states(state, inputs), outputs.values)
@@ -248,11 +225,7 @@ class Network:
         layers: Iterable[str] | None = None,
     ) -> Run:
         """A free run with its final state, and every layer's rows or just those of `layers`."""
-        wanted = list(
-            self._spec.layers if layers is None else [layers] if isinstance(layers, str) else layers
-        )
-        for name in set(wanted) - self._spec.layers.keys():
-            raise ModelError(f"There is no layer {name!r}. {suggestion(name, self._spec.layers)}")
+        wanted = self._layer_names(layers)
         kept = [*self._spec.outputs, *(name for name in wanted if name not in self._spec.outputs)]
         places = end_to_end({name: self._spec.layers[name].size for name in kept})
         inputs, batch = self._free_run(u, state, steps)
@@ -267,6 +240,16 @@ class Network:
             self._states_like(inputs, ends),
         )
 
+    def _layer_names(self, layers: Iterable[str] | None) -> list[str]:
+        if layers is None:
+            return list(self._spec.layers)
+        names = [layers] if isinstance(layers, str) else list(layers)
+        for name in names:
+            if name not in self._spec.layers:
+                remedy = suggestion(name, self._spec.layers)
+                raise ModelError(f"There is no layer {name!r}. {remedy}")
+        return names
+
     @checked_keywords
     def predict(self, u: Any, y: Any, horizon: int = 1, *, state: States = None) -> Any:
         """The outputs, where row t uses the measurements y up to row t - horizon."""
@@ -274,14 +257,11 @@ class Network:
         inputs, outputs = as_pair(u, y, self.input_channels, self.output_channels)
         measured = outputs.values if self.structure.fed_back_outputs else None
         batch = Batch(inputs.values, inputs.spans, self.start_states(state, inputs), measured)
-        values, _ = self._run(inputs, batch)
-        if horizon > 1 and measured is not None:
-            values = predict_ahead(self.engine, batch, horizon)
-            for row, column in np.argwhere(~np.isfinite(values))[:1]:
-                layer = [n for n, size in self.output_channels.sizes.items() for _ in range(size)][
-                    column
-                ]
-                raise diverged(layer, inputs.place(int(row)), values[row, column])
+        if horizon == 1 or measured is None:
+            values, _ = self._run(inputs, batch)
+        elif not is_finite(values := predict_ahead(self.engine, batch, horizon)):
+            self._run(inputs, batch)  # If the forced run diverged, this says where it began to.
+            raise first_divergence(values, self.output_channels.sizes, inputs.place)
         return inputs.like(values, self.output_channels.columns)
 
     def stream(self, state: State | None = None) -> Stream:
@@ -301,11 +281,10 @@ class Network:
                 raise DataError("The network has no inputs, so say how long to run with steps=.")
             u = np.empty((len(state), steps, 0) if isinstance(state, (list, tuple)) else (steps, 0))
         inputs = as_records(u, self.input_channels, "u")
-        for length in np.diff(inputs.spans).ravel() if steps is not None else ():
-            if length != steps:
-                raise DataError(
-                    f"u has {length} rows, but steps is {steps}. Give a row of u for each step."
-                )
+        if steps is not None and (others := set(np.diff(inputs.spans).flat) - {steps}):
+            raise DataError(
+                f"u has {min(others)} rows, but steps is {steps}. Give a row of u for each step."
+            )
         return inputs, Batch(inputs.values, inputs.spans, self.start_states(state, inputs))
 
     def _run(
@@ -347,11 +326,8 @@ class Network:
     def jacobian(self, u: Any = None, *, state: States = None, steps: int | None = None) -> Any:
         """The free run's derivatives by RTRL, as (time, outputs, parameters)."""
         inputs, batch = self._free_run(u, state, steps)
-        size = (
-            len(inputs.values)
-            * len(self.output_channels.columns)
-            * self.engine.plan.parameter_count
-        )
+        row_size = len(self.output_channels.columns) * self.engine.plan.parameter_count
+        size = len(inputs.values) * row_size
         check_memory(8 * size, "This Jacobian", "Use `gradient`, or fewer rows at a time.")
         values, jacobian = self.engine.jacobian(batch)
         # An overflow in the recursion stays, so each record's last row shows it.
