@@ -1,5 +1,6 @@
 """Work that is shared between threads gives the same bits, however many there are."""
 
+import gc
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from documents import elman, narx
 import dynnet as dn
 from dynnet.engine import jobs, threads
 from dynnet.engine.batch import Batch
+from dynnet.engine.emitter.crew import Board, crew
 
 
 @pytest.fixture
@@ -50,6 +52,14 @@ def test_helpers_go_back_to_sleep(with_cores):
     pool, board = threads._helpers()
     pool.shutdown()  # It waits for them.
     assert (board.awake, board.call) == (0, None)
+
+
+def test_a_helper_s_code_outlives_the_call_that_woke_it():
+    """Threads that race to compile it each get their own copy, and all but one drop theirs."""
+    serve = crew.__wrapped__().serve
+    gc.collect()
+    serve(board := Board())
+    assert board.awake == 0
 
 
 @pytest.mark.parametrize("stage", ["make", "work", "take"])

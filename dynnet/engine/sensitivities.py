@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynnet.data.records import all_true
 from dynnet.engine.batch import Batch, NormalEquations
 from dynnet.engine.chunks import Chunk, chunks, halves
 from dynnet.engine.jobs import Jobs, record_jobs
 from dynnet.engine.kernel import Kernel
-from dynnet.engine.parallel_in_time import SHORTEST_RECORD, TINY, TOLERANCE
+from dynnet.engine.parallel_in_time import SHORTEST_RECORD
+from dynnet.engine.pieces import matrices_agree
 from dynnet.engine.plan import Plan, Signals, end_to_end
 from dynnet.engine.rtrl import carried_lines, column_count
 from dynnet.engine.threads import in_pipeline, planned_threads
@@ -77,7 +77,7 @@ class Sensitivities:
         return self.kernel.bind(jobs, weights, arrays | own)
 
     def _run(
-        self, weights: np.ndarray, chunk: Chunk, arrays: Arrays, carried: np.ndarray, out: Rows
+        self, weights: np.ndarray, arrays: Arrays, carried: np.ndarray, chunk: Chunk, out: Rows
     ) -> None:
         for share in chunk.fresh_shares:
             carried[share, 0] = carried[share, 1]
@@ -87,28 +87,28 @@ class Sensitivities:
         arrays, carried = batch.tables() | {"states": batch.copy_states()}, self.at_start()
         for chunk in chunks(record_jobs(batch.spans), self.chunk_rows):
             rows = self.empty_rows(chunk.jobs.total)
-            self._run(weights, chunk, arrays, carried, rows)
+            self._run(weights, arrays, carried, chunk, rows)
             yield chunk, rows
 
     def jacobian(self, weights: np.ndarray, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Two threads take half of the rows each, if the second's run-in proves long enough."""
         records, done = record_jobs(batch.spans), 0
         whole, carried = self.empty_rows(records.total), self.at_start(2)
         states = np.concatenate([batch.copy_states()] * 2)
-        arrays = batch.tables() | {"states": states}
+        run = partial(self._run, weights, batch.tables() | {"states": states}, carried)
 
-        repays = records.total >= max(SHORTEST_RECORD, HALVED_WORK // self._row_work)
-        if repays and planned_threads() > 1:
-            (run_in, *rest), done, record = halves(records, self.chunk_rows)
-            self._run(weights, run_in, arrays, carried, whole)
+        least = max(SHORTEST_RECORD, HALVED_WORK // self._row_work)
+        if records.total >= least and planned_threads() > 1:
+            (run_in, *rest), middle, record = halves(records, self.chunk_rows)
+            run(run_in, whole)
             state, derivatives = states[len(batch.spans) + record].copy(), carried[1, 0].copy()
             for chunk in rest:
-                self._run(weights, chunk, arrays, carried, whole)
-            if _agree(states[record, None], state) and _agree(carried[0, 0], derivatives):
-                done = records.total
+                run(chunk, whole)
+            # The second half holds if its run-in led to where the first half has now ended.
+            holds = matrices_agree(states[record, None], state)
+            done = records.total if holds and matrices_agree(carried[0, 0], derivatives) else middle
         for chunk in chunks(records, self.chunk_rows, done):
-            rows = slice(done, done := done + chunk.jobs.total)
-            self._run(weights, chunk, arrays, carried, whole.part(rows))
+            run(chunk, whole.part(slice(done, None)))
+            done += chunk.jobs.total
         return whole.values, whole.jacobian.reshape(records.total, self.outputs, self.columns)
 
     def _scored(self, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
@@ -145,15 +145,6 @@ class Sensitivities:
             loss, residuals, jacobian = self._scored(rows.part(slice(first, first + length)))
             sums[record] = NormalEquations(loss, jacobian.T @ jacobian, residuals @ jacobian)
         return sums
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _agree(true: np.ndarray, found: np.ndarray) -> bool:
-    """Whether two matrices are equal to rounding, whatever the units of each row and column."""
-    size = abs(true)
-    by_row, by_column = size.max(axis=1, initial=0), size.max(axis=0, initial=0)
-    usual = np.outer(by_row / by_row.max(initial=TINY), by_column)
-    return all_true(abs(true - found) - TOLERANCE * (size + usual) <= 0)
 
 
 class _Total:

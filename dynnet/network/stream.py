@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dynnet.data.columns import Channels
-from dynnet.data.records import as_records
+from dynnet.data.records import as_records, is_finite
 from dynnet.engine.engine import FREE
 from dynnet.engine.jobs import ONE_ROW
 from dynnet.errors import DataError
@@ -52,8 +52,8 @@ class Stream:
         sizes = self._network.output_channels.sizes
         outputs = np.split(self._outputs, np.cumsum(list(sizes.values()))[:-1])
         for name, values in [*self.state.items(), *zip(sizes, outputs, strict=True)]:
-            for value in values[~np.isfinite(values)]:
-                raise diverged(name, f"row {self._rows}", value)
+            if not is_finite(values):
+                raise diverged(name, f"row {self._rows}", values[~np.isfinite(values)][0])
 
 
 def as_row(

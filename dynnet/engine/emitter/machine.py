@@ -47,7 +47,7 @@ def compile_code(code: Code, target: Target) -> Any:
 
 
 def compile_module(text: str, target: Target, prototypes: Mapping[str, Any]) -> list[Any]:
-    """The module's functions of these names. Its machine code is freed with the first of them."""
+    """The module's functions of these names. Its machine code is freed with the last of them."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # Constants live as long as their context, and an engine takes its target machine with it.
@@ -58,9 +58,16 @@ def compile_module(text: str, target: Target, prototypes: Mapping[str, Any]) -> 
     )
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
+    owner = _Owner()
+    weakref.finalize(owner, _free, engine, context).atexit = False
     functions = [made(engine.get_function_address(name)) for name, made in prototypes.items()]
-    weakref.finalize(functions[0], _free, engine, context).atexit = False
+    for function in functions:
+        function.owner = owner
     return functions
+
+
+class _Owner:
+    """What a module's functions hold on to, to keep their machine code."""
 
 
 def _free(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
