@@ -11,7 +11,9 @@ import numpy as np
 from dynnet.data.columns import Channels, match_columns
 from dynnet.errors import DataError, suggestion
 
-__all__ = ["Channels", "Records", "all_true", "as_pair", "as_records", "is_finite"]
+__all__ = ["FLOAT", "Channels", "Records", "all_true", "as_pair", "as_records", "is_finite"]
+
+FLOAT = np.dtype(np.float64)
 
 
 @dataclass(slots=True)
@@ -34,10 +36,10 @@ class Records:
 
     def like(self, values: np.ndarray, columns: Sequence[str]) -> Any:
         """A (rows, k) result in the form that the records were given in."""
-        if self.form == "stack":
-            return values.reshape(*self.originals[0].shape[:2], *values.shape[1:])
         if self.form == "one":
             return _framed(values, columns, self.originals[0]) if self.originals else values
+        if self.form == "stack":
+            return values.reshape(*self.originals[0].shape[:2], *values.shape[1:])
         pairs = zip(self.split(values), self.originals, strict=True)
         return [_framed(part, columns, original) for part, original in pairs]
 
@@ -55,9 +57,12 @@ class Records:
 
 def as_records(data: Any, channels: Channels, role: str, *, allow_missing: bool = False) -> Records:
     """Check one record or several against `channels`. `role` names the data in errors."""
-    if data is None:
+    if type(data) is np.ndarray and data.ndim != 3:
+        values = _table(data, channels, role)
+        records = Records(values, _even_spans(1, len(values)))
+    elif data is None:
         raise DataError(f"{role} is None, but the network needs {_listed(channels)}.")
-    if isinstance(data, (list, tuple)) and _holds_records(data, len(channels.columns)):
+    elif isinstance(data, (list, tuple)) and _holds_records(data, len(channels.columns)):
         records = _join(data, channels, role)
     elif getattr(data, "ndim", None) == 3:
         records = _unstack(_floats(data, role), channels, role)
@@ -76,7 +81,7 @@ def all_true(flags: np.ndarray) -> bool:
 
 
 def is_finite(values: np.ndarray) -> bool:
-    return all_true(np.isfinite(values))
+    return 0 not in np.isfinite(values).tobytes()
 
 
 def as_pair(
@@ -155,6 +160,11 @@ def _record(data: Any, channels: Channels, role: str) -> np.ndarray:
     """One record as a (rows, channels) array."""
     if type(data) is not np.ndarray and _has_names(data):
         return _by_name(data, channels, role)
+    return _table(data, channels, role)
+
+
+def _table(data: Any, channels: Channels, role: str) -> np.ndarray:
+    """A record whose columns are known by their places."""
     values = _floats(data, role)
     width = len(channels.columns)
     if values.ndim == 2 and values.shape[1] == width:
@@ -207,7 +217,7 @@ def _by_name(data: Any, channels: Channels, role: str) -> np.ndarray:
 
 def _floats(data: Any, role: str) -> np.ndarray:
     """An aligned, C-contiguous float64 array, which is `data` itself where that is one."""
-    if type(data) is np.ndarray and data.dtype == np.float64:
+    if type(data) is np.ndarray and data.dtype is FLOAT:
         flags = data.flags
         return data if flags.c_contiguous and flags.aligned else data.copy()
     try:

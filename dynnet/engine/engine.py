@@ -16,7 +16,6 @@ from dynnet.engine.lowering import lower
 from dynnet.engine.plan import Signals
 from dynnet.engine.program import Program, Variant
 from dynnet.engine.tracker import Tracker
-from dynnet.engine.variants import in_role
 from dynnet.model.spec import ModelSpec
 from dynnet.model.structure import Structure
 
@@ -58,10 +57,6 @@ class Engine:
     def state_slices(self) -> dict[str, slice]:
         return {signal.name: place for signal, place in self.plan.state_slices.items()}
 
-    def signals(self, names: Iterable[str]) -> Signals:
-        """The inputs and layers of these names."""
-        return tuple([self.plan.named[name] for name in names])
-
     def weights_for(self, kernel: Kernel) -> np.ndarray:
         if (weights := self._packed.get(kernel)) is None:
             weights = self._packed[kernel] = kernel.pack(self.values)
@@ -78,11 +73,8 @@ class Engine:
         Rows that no record covers are NaN.
         """
         variant = FREE if batch.measured is None else FORCED
-        kept = self.plan.outputs if keep is None else self.signals(keep)
-        if variant.forced and not stored:
-            signals = self.program.variant(variant).depths
-            kept = tuple(p if (p := in_role(s, "predicted")) in signals else s for s in kept)
-        results = np.empty((len(batch.inputs), sum([signal.size for signal in kept])))
+        kept, columns = self.program.kept(variant, None if keep is None else tuple(keep), stored)
+        results = np.empty((len(batch.inputs), columns))
         records = record_jobs(batch.spans)
         if records.total != len(results) or not records.leave_no_gaps:
             results.fill(np.nan)
@@ -99,11 +91,12 @@ class Engine:
     def _run(
         self, batch: Batch, records: Jobs, variant: Variant, kept: Signals, results: np.ndarray
     ) -> np.ndarray:
-        states = batch.copy_states()
-        simulate = partial(self.simulate, variant, kept, batch.tables(), results)
-        if pieces := parallel_in_time.cut(self.plan, self.plan.work, records, states, simulate):
-            return pieces.run(simulate, states)
-        simulate(records, states, states)
+        states, tables = batch.copy_states(), batch.tables()
+        if records.longest >= parallel_in_time.SHORTEST_RECORD:
+            simulate = partial(self.simulate, variant, kept, tables, results)
+            if pieces := parallel_in_time.cut(self.plan, self.plan.work, records, states, simulate):
+                return pieces.run(simulate, states)
+        self.simulate(variant, kept, tables, results, records, states, states)
         return states
 
     def simulate(
@@ -131,7 +124,10 @@ class Engine:
         """The gradient by BPTT. That by the start states is complete for the signals `state_of`."""
         variant, tables, states = Variant.scoring(batch), batch.tables(), batch.copy_states()
         records, work = record_jobs(batch.spans), BPTT_WORK * self.plan.work
-        signals, simulate = self.signals(state_of), partial(self._advance, variant, tables)
+        signals, simulate = (
+            self.plan.signals_named(state_of),
+            partial(self._advance, variant, tables),
+        )
         if pieces := parallel_in_time.cut(self.plan, work, records, states, simulate):
             seams = states.take(pieces.owners, 0)
             (loss, gradient, adjoints, ends), squares = self._backpropagate(
@@ -199,7 +195,7 @@ class Engine:
         The columns are any parameters, then for each record the start states of `state_of`.
         """
         variant = Variant.scoring(batch)._replace(frozen=not parameters)
-        rtrl = self.program.rtrl(variant, self.signals(state_of))
+        rtrl = self.program.rtrl(variant, self.plan.signals_named(state_of))
         return rtrl.normal_equations(self.weights_for(rtrl.kernel), batch)
 
     def rtrl_gradient(self, batch: Batch) -> tuple[float, np.ndarray]:

@@ -75,7 +75,7 @@ class Jobs:
         self.needs = {"rows": rows, "results": results, "slots": slots}
         self.total = int(job.length.sum())
         self.divide([0, self.groups], longest)
-        self._calls: dict[tuple[int, int], list[tuple[Jobs, list[Jobs]]]] = {}
+        self._calls: dict[tuple[int, int | None], list[tuple[Jobs, list[Jobs]]]] = {}
 
     def divide(self, bounds: list[int], longest: int) -> None:
         """Share k, which one thread runs, is the groups from bounds[k] up to bounds[k + 1]."""
@@ -94,10 +94,10 @@ class Jobs:
 
         `work` is one row's. The shares follow from it alone, so that sums have a fixed order.
         """
-        rows = most_rows or CALL_WORK // (work * self.lanes) + 1
-        if (work, rows) not in self._calls:
-            self._calls[work, rows] = [(s, list(s._waves(work))) for s in self._segments(rows)]
-        return self._calls[work, rows]
+        if not (calls := self._calls.get(key := (work, most_rows))):
+            segments = self._segments(most_rows or CALL_WORK // (work * self.lanes) + 1)
+            calls = self._calls[key] = [(each, list(each._waves(work))) for each in segments]
+        return calls
 
     def _segments(self, rows: int) -> Iterator[Jobs]:
         if self.longest <= rows:

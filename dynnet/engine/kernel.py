@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dynnet.data.records import FLOAT
 from dynnet.engine.emitter.code import CACHE_LINE, Code
 from dynnet.engine.emitter.machine import WORKING_ARRAYS, Target, compile_code, current_target
 from dynnet.engine.jobs import Jobs
 from dynnet.engine.threads import run_shares, thread_count
 
-FLOAT = np.dtype(np.float64)
 NO_HISTORY = np.empty(CACHE_LINE)
 FIRST = ctypes.c_int64(0)  # A share or a seat, which needs no converting at each call.
 GUARD = 64  # elements on either side of an array

@@ -178,6 +178,9 @@ class Plan:
         products = sum(tap.weights.size for node in self.nodes for tap in node.taps if tap.weights)
         return products + sum(12 * node.output.size for node in self.nodes)
 
+    def signals_named(self, names: Iterable[str]) -> Signals:
+        return tuple([self.named[name] for name in names])
+
     def is_trainable(self, node: Node) -> bool:
         return isinstance(node, Sum) and any(
             weights in self.parameter_slices

@@ -49,6 +49,7 @@ class Program:
         self.plan = plan
         self._settings = settings
         self._plans: dict[Variant, Plan] = {}
+        self._kept: dict[Hashable, tuple[Signals, int]] = {}
         self._kernels: dict[Hashable, Kernel] = {}
         self._sensitivities: dict[Hashable, Sensitivities] = {}
 
@@ -71,6 +72,19 @@ class Program:
     def of_outputs(self, variant: Variant, role: str) -> Signals:
         """Each output's "loss", "residual" or "observed" copy."""
         return _in_role(self.variant(variant).outputs, role)
+
+    def kept(
+        self, variant: Variant, names: tuple[str, ...] | None, stored: bool
+    ) -> tuple[Signals, int]:
+        """The signals that `Engine.run` gives for these names, and their columns in all."""
+        if not (found := self._kept.get(key := (variant, names, stored))):
+            kept = self.plan.outputs if names is None else self.plan.signals_named(names)
+            if not stored:
+                present = self.variant(variant).depths
+                pairs = zip(kept, _in_role(kept, "predicted"), strict=True)
+                kept = tuple(predicted if predicted in present else own for own, predicted in pairs)
+            found = self._kept[key] = kept, sum(signal.size for signal in kept)
+        return found
 
     def simulation(self, variant: Variant, shape: Shape, kept: Signals) -> Kernel:
         if not (kernel := self._kernels.get(key := ("simulation", variant, shape, kept))):

@@ -17,7 +17,7 @@ def divergence(
     engine: Engine, layers: Sequence[str], batch: Batch, place: Callable[[int], str]
 ) -> DivergenceError:
     """The error for a run that wasn't finite, found by running it again with every layer kept."""
-    sizes = {signal.name: signal.size for signal in engine.signals(layers)}
+    sizes = {signal.name: signal.size for signal in engine.plan.signals_named(layers)}
     step = max(1, SEARCH_SIZE // sum(sizes.values()))
     for (start, stop), state in zip(batch.spans.tolist(), batch.states, strict=True):
         for first in range(start, stop, step):
