@@ -246,6 +246,8 @@ REFUSED = {
     "deep.yaml": ("[" * 100_000, "nesting"),
     "deep.json": ("[" * 100_000, "nesting"),
     "long.yaml": ("a: b\n" * 1_000_000, "characters for YAML"),
+    "lists.json": (f"[{'[],' * 4_100_000}[]]", "limit of 16,000,000 items"),
+    "numbers.yaml": (f"values: [{'0,' * 16_100_000}0]", "limit of 16,000,000 items"),
     "comma.json": ('{"dynnet":\n1,}', "comma.json:2: this is not valid JSON"),
     "digits.json": (sized("9" * 5000), "digits"),
     "wide.json": (sized(10**12), "less than or equal to 1000000"),
@@ -265,6 +267,17 @@ def test_files_past_the_limits_are_refused(tmp_path, name):
     (tmp_path / name).write_text(text)
     with pytest.raises(dn.ModelError, match=expected):
         read_spec(tmp_path / name)
+
+
+def test_a_model_with_too_many_items_for_text_is_not_saved_as_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "TEXT_ITEMS", 100)
+    with pytest.raises(dn.ModelError, match=r"Save it as \.npz"):
+        dn.elman(hidden=12).save(tmp_path / "model.json")
+
+
+def test_a_number_and_its_text_are_not_two_names():
+    with pytest.raises(dn.ModelError, match="both as a number and as text"):
+        dn.Builder().input("u").layer(1).layer("1", 2).connect("u", "1").output("1").build()
 
 
 def test_a_missing_huge_or_foreign_file_is_refused(tmp_path):

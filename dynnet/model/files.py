@@ -15,7 +15,7 @@ from dynnet.errors import ModelError, ModelWarning
 from dynnet.model import limits
 from dynnet.model.atomic import atomic_write
 from dynnet.model.document import json_text, outline, yaml_text
-from dynnet.model.faults import Fault, Origin, Place, printable
+from dynnet.model.faults import MOST_REPORTED, Fault, Origin, Place, printable
 from dynnet.model.spec import ModelSpec
 from dynnet.model.validation import doubts, validate
 
@@ -88,9 +88,16 @@ def _text(spec: ModelSpec, path: str | os.PathLike[str], suffix: str) -> bytes:
         if is_too_long(text):
             raise ModelError(f"{path}: the model is too large for YAML. Save it as .json or .npz.")
     content = text.encode()
-    if len(content) > limits.TEXT_BYTES:
+    if len(content) > limits.TEXT_BYTES or _has_too_many_items(text):
         raise ModelError(f"{path}: the model is too large for a text file. Save it as .npz.")
     return content
+
+
+def _has_too_many_items(text: str) -> bool:
+    if len(text) * limits.GROUP_ITEMS <= limits.TEXT_ITEMS:
+        return False
+    groups = text.count("[") + text.count("{")
+    return text.count(",") + (limits.GROUP_ITEMS - 1) * groups > limits.TEXT_ITEMS
 
 
 def _read_text(path: Path) -> str:
@@ -105,10 +112,14 @@ def _read_text(path: Path) -> str:
 
 def _decode(content: bytes, path: Path) -> str:
     try:
-        return content.decode(json.detect_encoding(content))
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise _unreadable(path, "this is not UTF-8 text. Save the model as UTF-8.", line) from None
+    if _has_too_many_items(text):
+        cause = f"the text is over the limit of {limits.TEXT_ITEMS:,} items."
+        raise _unreadable(path, f"{cause} Keep a large model as .npz.")
+    return text
 
 
 def _read_yaml(path: Path) -> tuple[Any, Origin]:
@@ -132,7 +143,7 @@ def _parse_json(text: str, path: Path, arrays: dict[str, np.ndarray]) -> tuple[A
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if key in found:
+            if key in found and len(repeated) < MOST_REPORTED:
                 repeated.append(Fault((), f"the key {key!r} is repeated. Keep one of them."))
             is_reference = key in ("values", "entries", "bias") and isinstance(value, str)
             found[key] = arrays.pop(value, value) if is_reference else value

@@ -83,6 +83,8 @@ def _envelope_fault(document: Any) -> Fault | None:
     for key, limit in most.items():
         if isinstance(parts := document.get(key), Mapping | list | tuple) and len(parts) > limit:
             return Fault((key,), f"there are {len(parts):,}, over the limit of {limit:,}.")
+        if isinstance(parts, Mapping) and len(set(map(str, parts))) < len(parts):
+            return Fault((key,), "one name is given both as a number and as text. Rename one.")
     return None
 
 
