@@ -89,7 +89,7 @@ def test_halves_whatever_the_memory(pole, rows):
 @pytest.mark.parametrize("pole", [0.5, 0.97, 1.0, 1.02])
 def test_a_jacobian_in_two_halves(monkeypatch, pole, lengths):
     monkeypatch.setattr(sensitivities, "HALVED_WORK", 0)
-    monkeypatch.setattr(sensitivities, "CHUNK_SIZE", 0)
+    monkeypatch.setattr(sensitivities, "CHUNK_WORK", 3_000)  # Some tens of rows.
     records = np.split(noise()[: sum(lengths), 0], np.cumsum(lengths)[:-1])
     net = dn.Network.from_dict(neuron({0: 0.5}, {1: pole}))
     for u, jacobian in zip(records, net.jacobian(records), strict=True):

@@ -90,17 +90,21 @@ def _delays(text: object) -> list[int]:
     delays: list[int] = []
     for part in str(text).split(","):
         if not (ends := re.fullmatch(r"\s*(\d+)(?:\.\.(\d+))?\s*", part)):
-            raise ValueError(f"{text!r} isn't a set of delays. Write it like 0..4 or 1,2,24.")
+            raise click.BadParameter(
+                f"{text!r} isn't a set of delays. Write it like 0..4 or 1,2,24."
+            )
         first, last = int(ends[1]), int(ends[2] or ends[1])
         if not first <= last <= DELAY:
-            raise ValueError(f"{part} must ascend, and end at {DELAY:,} or less.")
+            raise click.BadParameter(f"{part} must ascend, and end at {DELAY:,} or less.")
         delays += range(first, last + 1)
     return delays
 
 
 def _sizes(text: object) -> int | list[int]:
     if not re.fullmatch(r"\d+(, ?\d+)*", str(text)):
-        raise ValueError(f"{text!r} isn't a size. Write it like 10, or 10,5 for two layers.")
+        raise click.BadParameter(
+            f"{text!r} isn't a size. Write it like 10, or 10,5 for two layers."
+        )
     sizes = [int(size) for size in str(text).split(",")]
     return sizes[0] if len(sizes) == 1 else sizes
 

@@ -4,12 +4,14 @@ Rows are counted through the records laid end to end, so a chunk may start or st
 """
 
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from dynnet.engine.jobs import Job, Jobs
+
+LONGEST_RUN_IN = 4096
 
 
 class Chunk(NamedTuple):
@@ -20,12 +22,13 @@ class Chunk(NamedTuple):
 
 
 class Halves(NamedTuple):
-    """Chunks with a share for each half of the rows. The first chunk is the second half's run-in.
+    """Chunks with a share for each half of the rows.
 
-    That half has its own states, which follow the first half's.
+    The second half has its own states, which follow the first half's.
     """
 
-    chunks: list[Chunk]
+    run_in: list[Chunk]  # While the second half runs in, the first is under way.
+    rest: list[Chunk]
     middle: int  # the row after the first half
     record: int  # that of the row before it
 
@@ -44,19 +47,24 @@ def chunks(records: Jobs, most_rows: int, first_row: int = 0) -> list[Chunk]:
 @lru_cache(64)
 def halves(records: Jobs, most_rows: int) -> Halves:
     """Each result goes to its own row, where the first half overwrites those of the run-in."""
-    run_in = min(records.total // 8, most_rows)
+    run_in = min(records.total // 8, LONGEST_RUN_IN)
     run_in += (records.total - run_in) % 2
     middle = (records.total + run_in) // 2
-    found = []
-    for low, high in pairwise([0, *_even_cuts(run_in, middle, most_rows)]):
-        (first, first_is_fresh), (second, second_is_fresh) = (
-            _between(records, low + lead, high + lead) for lead in (0, middle - run_in)
-        )
+    lead = middle - run_in  # of the second half over the first
+
+    def side_by_side(low: int, high: int) -> Chunk:
+        first, first_is_fresh = _between(records, low, high)
+        second, second_is_fresh = _between(records, low + lead, high + lead)
         second = second._replace(slot=second.slot + records.needs["slots"])
         jobs = Jobs(Job(*map(np.append, first, second)), lanes=1)
         jobs.divide([0, len(first.start), jobs.groups], jobs.longest)
-        found.append(Chunk(jobs, np.flatnonzero([first_is_fresh, second_is_fresh]).tolist()))
-    return Halves(found, middle, int(first.slot[-1]))
+        return Chunk(jobs, np.flatnonzero([first_is_fresh, second_is_fresh]).tolist())
+
+    def phase(low: int, high: int) -> list[Chunk]:
+        return list(starmap(side_by_side, pairwise(_even_cuts(low, high, most_rows))))
+
+    (record,) = _between(records, middle - 1, middle)[0].slot
+    return Halves(phase(0, run_in), phase(run_in, middle), middle, int(record))
 
 
 def _even_cuts(low: int, high: int, most_rows: int) -> list[int]:

@@ -19,7 +19,8 @@ from dynnet.engine.threads import in_pipeline, planned_threads
 
 CHUNK_SIZE = 1 << 16  # doubles of the Jacobian in a chunk, unless that is too few rows for BLAS
 BLAS_ROWS = 1024
-HALVED_WORK = 20_000_000  # the least that repays a second thread
+FEWEST_BLAS_ROWS = 64
+HALVED_WORK = 1_500_000  # the least that repays a second thread
 CHUNK_WORK = 2_000_000_000  # multiply-adds in a chunk, at most, so that Ctrl-C is answered
 
 Arrays = dict[str, np.ndarray]
@@ -53,9 +54,13 @@ class Sensitivities:
         self._entries = max((place.stop for place in self.lines.values()), default=0)
         self._own_columns = end_to_end({s: plan.depths[s] * s.size for s in state_of})
 
-        self._row_work = self.columns * (plan.work + self.outputs * self.columns) + 1
-        rows = max(CHUNK_SIZE // (self.columns + 1), BLAS_ROWS) // self.outputs
-        self.chunk_rows = max(1, min(rows, max(CHUNK_WORK // self._row_work, 64 // self.outputs)))
+        # Each carried unit and each output draws on the delay lines, or on fewer if it is sparse.
+        units = self.outputs + sum(signal.size for signal in self.lines)
+        self._row_work = plan.work + self.columns * min(units * (self._entries + 1), plan.work)
+        for_blas = max(CHUNK_SIZE // (self.columns + 1), BLAS_ROWS)
+        for_products = max(CHUNK_WORK // (self.columns**2 + 1), FEWEST_BLAS_ROWS)
+        rows = min(for_blas, for_products) // self.outputs
+        self.chunk_rows = max(1, min(rows, CHUNK_WORK // self._row_work))
 
     def at_start(self, shares: int = 1) -> np.ndarray:
         """The kernel's `sensitivities`. At its start a state depends on nothing but itself."""
@@ -98,8 +103,9 @@ class Sensitivities:
 
         least = max(SHORTEST_RECORD, HALVED_WORK // self._row_work)
         if records.total >= least and planned_threads() > 1:
-            (run_in, *rest), middle, record = halves(records, self.chunk_rows)
-            run(run_in, whole)
+            run_in, rest, middle, record = halves(records, self.chunk_rows)
+            for chunk in run_in:
+                run(chunk, whole)
             state, derivatives = states[len(batch.spans) + record].copy(), carried[1, 0].copy()
             for chunk in rest:
                 run(chunk, whole)
