@@ -4,6 +4,7 @@ import gc
 import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -40,8 +41,10 @@ def ratio(smaller: float, larger: float) -> str:
 
 
 def peak_memory(call: Call) -> int:
+    """On a new thread, which has kept no working memory from an earlier call."""
     tracemalloc.start()
-    call()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(call).result()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return peak

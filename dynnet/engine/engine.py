@@ -75,14 +75,15 @@ class Engine:
         variant = FREE if batch.measured is None else FORCED
         kept, columns = self.program.kept(variant, None if keep is None else tuple(keep), stored)
         results = np.empty((len(batch.inputs), columns))
-        records = record_jobs(batch.spans)
+        records = record_jobs(batch.spans, self.plan.work)
         if records.total != len(results) or not records.leave_no_gaps:
             results.fill(np.nan)
         return results, self._run(batch, records, variant, kept, results)
 
     @np.errstate(over="ignore", invalid="ignore")
     def loss(self, batch: Batch) -> float:
-        variant, records = Variant.scoring(batch), record_jobs(batch.spans, end_to_end=True)
+        variant = Variant.scoring(batch)
+        records = record_jobs(batch.spans, self.plan.work, end_to_end=True)
         kept = self.program.of_outputs(variant, "loss")
         losses = np.empty((records.total, sum(signal.size for signal in kept)))
         self._run(batch, records, variant, kept, losses)
@@ -95,7 +96,7 @@ class Engine:
         if records.longest >= parallel_in_time.SHORTEST_RECORD:
             simulate = partial(self.simulate, variant, kept, tables, results)
             if pieces := parallel_in_time.cut(self.plan, self.plan.work, records, states, simulate):
-                return pieces.run(simulate, states)
+                return pieces.run(simulate, states, self.plan.work)
         self.simulate(variant, kept, tables, results, records, states, states)
         return states
 
@@ -123,7 +124,7 @@ class Engine:
     def gradient(self, batch: Batch, state_of: Iterable[str] = ()) -> Derivatives:
         """The gradient by BPTT. That by the start states is complete for the signals `state_of`."""
         variant, tables, states = Variant.scoring(batch), batch.tables(), batch.copy_states()
-        records, work = record_jobs(batch.spans), BPTT_WORK * self.plan.work
+        records, work = record_jobs(batch.spans, self.plan.work), BPTT_WORK * self.plan.work
         signals, simulate = (
             self.plan.signals_named(state_of),
             partial(self._advance, variant, tables),

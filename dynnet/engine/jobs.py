@@ -13,11 +13,11 @@ import numpy as np
 from dynnet.engine.threads import core_count, planned_threads
 
 LANES = 8  # Jobs that run side by side, in the lanes of the CPU's vectors.
-LANE_GAIN = 2  # About how many times faster a row runs in a lane than in a job of its own.
 
 # Work is counted in multiply-adds, as `Plan.work` counts it.
 CALL_WORK = 200_000_000  # The most for one kernel call, so that Ctrl-C is answered.
 SHARE_WORK = 100_000  # The least that repays handing it to another thread.
+STEP_LATENCY = 500  # The work that could be done while a step waits for the one before.
 SHARE_STEPS = 16  # The fewest that repay a share's own sum of the gradient.
 
 Number = TypeVar("Number")
@@ -46,24 +46,19 @@ ALONE = Shape(1, seams=False)
 class Jobs:
     """A table with a job in each row, and the sizes that a kernel's arrays must have for it.
 
-    In lanes the jobs come longest first, and the table is padded with empty ones. Unless `lanes`
-    says otherwise, they run in lanes where that is quicker.
+    In lanes the jobs come longest first, and the table is padded with empty ones.
     """
 
-    def __init__(self, given: Job, lanes: int | None = None) -> None:
-        count = len(given.start)
+    def __init__(self, given: Job, lanes: int) -> None:
+        self.lanes, count = lanes, len(given.start)
         table = np.zeros((count + LANES, len(given)), np.int64)
         for field, column in enumerate(given):
             table[:count, field] = column
         self.given = job = Job(*table[:count].copy().T)
         if table.min() < 0 or (job.skip > job.length).any():
             raise ValueError("jobs must lie within the data")
-        longest_first = np.argsort(-job.length, kind="stable")
-        durations = {n: _duration(job.length[longest_first[::n]]) for n in (1, lanes or LANES)}
-        self.lanes = lanes or (LANES if durations[LANES] * LANES / LANE_GAIN < durations[1] else 1)
-        self.duration = durations[self.lanes]
-        if self.lanes > 1:
-            table[:count] = table[longest_first]
+        if lanes > 1:
+            table[:count] = table[np.argsort(-job.length, kind="stable")]
         # Lanes always get seams, so that cut records and whole ones share a kernel.
         self.shape = Shape(self.lanes, self.lanes > 1 or bool(job.skip.any()))
         self.groups = -(-count // self.lanes)
@@ -76,6 +71,11 @@ class Jobs:
         self.total = int(job.length.sum())
         self.divide([0, self.groups], longest)
         self._calls: dict[tuple[int, int | None], list[tuple[Jobs, list[Jobs]]]] = {}
+
+    @classmethod
+    def quickest(cls, given: Job, work: int) -> Jobs:
+        """The jobs in lanes or each by itself, whichever suits rows of this much work."""
+        return cls(given, min(1, LANES, key=lambda lanes: run_time(given.length, lanes, work)))
 
     def divide(self, bounds: list[int], longest: int) -> None:
         """Share k, which one thread runs, is the groups from bounds[k] up to bounds[k + 1]."""
@@ -131,22 +131,29 @@ class Jobs:
             yield wave
 
 
-def _duration(lengths: np.ndarray) -> float:
-    """The steps that the busiest thread takes, when runs of these lengths are shared out."""
-    return max(lengths.max(initial=0), lengths.sum() / planned_threads())
+def step_time(lanes: int, work: int) -> int:
+    """In multiply-adds. Reading the weights takes about as long as one more lane would."""
+    return STEP_LATENCY + work * (lanes + 1)
 
 
-def record_jobs(spans: np.ndarray, end_to_end: bool = False) -> Jobs:
+def run_time(lengths: np.ndarray, lanes: int, work: int) -> float:
+    """What the busiest thread takes, when jobs of these lengths are shared out in lanes."""
+    steps = np.sort(lengths)[::-lanes]
+    return max(steps.max(initial=0), steps.sum() / planned_threads()) * step_time(lanes, work)
+
+
+def record_jobs(spans: np.ndarray, work: int = 0, end_to_end: bool = False) -> Jobs:
     """A job for each span. Its results go to its own rows, or else follow the last span's."""
-    return _record_jobs(spans.astype(np.int64, copy=False).tobytes(), end_to_end, planned_threads())
+    as_bytes = spans.astype(np.int64, copy=False).tobytes()
+    return _record_jobs(as_bytes, work, end_to_end, planned_threads())
 
 
 @lru_cache(64)  # Training runs the same spans again and again, and for a short record this is slow.
-def _record_jobs(spans: bytes, end_to_end: bool, _threads: int) -> Jobs:
+def _record_jobs(spans: bytes, work: int, end_to_end: bool, _threads: int) -> Jobs:
     starts, stops = np.frombuffer(spans, np.int64).reshape(-1, 2).T
     lengths = stops - starts
     destinations = np.cumsum(lengths) - lengths if end_to_end else starts
-    return Jobs(Job(starts, lengths, 0, np.arange(len(starts)), destinations))
+    return Jobs.quickest(Job(starts, lengths, 0, np.arange(len(starts)), destinations), work)
 
 
 ONE_ROW = record_jobs(np.array([[0, 1]]))

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,12 +17,15 @@ from dynnet.engine.threads import run_shares, thread_count
 
 NO_HISTORY = np.empty(CACHE_LINE)
 FIRST = ctypes.c_int64(0)  # A share or a seat, which needs no converting at each call.
+KEPT_HISTORY = 1 << 24  # The most doubles that a thread keeps for its next call.
 GUARD = 64  # elements on either side of an array
 GUARD_BITS = 0x7FF8_0000_DEAD_BEEF  # As a double it is NaN, so reading it shows too.
 
 # glibc gives freed memory back to the system, until it has once freed a block this large. Mapping
 # its working memory afresh would add up to a half to each call's time.
 np.empty(1 << 21)
+
+_kept = threading.local()
 
 
 class Settings(NamedTuple):
@@ -56,13 +60,16 @@ class Kernel:
     def bind(
         self, jobs: Jobs, weights: np.ndarray, arrays: Mapping[str, np.ndarray]
     ) -> Callable[[], None]:
-        """The call that runs the jobs on these arrays. It keeps them alive, and may be repeated."""
+        """The call that runs the jobs on these arrays. It keeps them alive, and may be repeated.
+
+        If the kernel has a history, only the thread that bound it may make the call.
+        """
         if jobs.lanes != self._lanes or len(weights) != len(self.positions):
             raise ValueError("these jobs or weights were made for another kernel")
         threads = 1 if jobs.shares == 1 else min(jobs.shares, thread_count())
         scratch, history = np.empty((threads, self._scratch_size)), NO_HISTORY
         if self.history_per_row:
-            history = np.empty((threads, self._history_size + self.history_per_row * jobs.longest))
+            history = _history(threads * (self._history_size + self.history_per_row * jobs.longest))
         given = [scratch, history, jobs.header, jobs.table, weights, self._tables]
         needs: Mapping[Any, Any] = jobs.needs
         for name, columns, rows, written in self._arguments:
@@ -85,6 +92,16 @@ class Kernel:
         if jobs.shares == 1:
             return partial(self._function, tuple(given), FIRST, FIRST)
         return partial(run_shares, self._function, tuple(given), jobs.shares, threads)
+
+
+def _history(size: int) -> np.ndarray:
+    """Memory for BPTT's record of a run. It is often too large for the allocator to keep."""
+    memory = getattr(_kept, "history", NO_HISTORY)
+    if len(memory) < size:
+        memory = np.empty(size)
+        if size <= KEPT_HISTORY:
+            _kept.history = memory
+    return memory[:size]
 
 
 def _call_guarded(function: Any, arrays: list[np.ndarray], shares: int, threads: int) -> None:

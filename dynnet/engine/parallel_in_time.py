@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 
 from dynnet.engine.forgetting import forgetting_time
-from dynnet.engine.jobs import LANES, Job, Jobs
+from dynnet.engine.jobs import LANES, Job, Jobs, run_time, step_time
 from dynnet.engine.pieces import Pieces, Simulate
 from dynnet.engine.plan import Plan
 from dynnet.engine.threads import planned_threads
@@ -24,10 +24,7 @@ SHORTEST_PROBED = 1800  # In a shorter simulation, a probe costs more rows than 
 USUAL_RUN_IN = 80
 FEWEST_LAPS = 32  # Few networks forget their start in fewer passes around their longest loop.
 CACHE_SIZE = 1 << 19  # doubles
-
-# Work is counted in multiply-adds, as `Plan.work` counts it.
-LEAST_WORK = 500_000  # The least that repays a cut.
-STEP_LATENCY = 200  # The work that could be done while a step waits for the one before.
+LEAST_WORK = 500_000  # multiply-adds that repay a cut
 
 _pieces = lru_cache(64)(Pieces)
 
@@ -52,9 +49,9 @@ def cut(
     if rows > longest // 3:
         return None
     run_in = 8 * math.ceil(rows / 8)  # Rounded, so that training meets the same cuts again.
-    # Long pieces waste less on run-ins, but BPTT's record of short ones stays in the cache.
-    in_cache = CACHE_SIZE // (lanes * plan.row_size)
-    length = max(min(max(12 * run_in, 2048), in_cache), 6 * run_in, 64)
+    length = max(12 * run_in, 2048)
+    if work > plan.work:  # BPTT records each piece, and short ones stay in the cache.
+        length = min(length, max(CACHE_SIZE // (lanes * plan.row_size), 6 * run_in, 64))
     return _quickest(records, run_in, length, plan.work, lanes)
 
 
@@ -76,17 +73,12 @@ def _halves(plan: Plan, records: Jobs) -> Pieces | None:
     return None
 
 
-def _step_time(lanes: int, work: int) -> int:
-    """Reading the weights takes about as long as one more lane would."""
-    return STEP_LATENCY + work * (lanes + 1)
-
-
 @lru_cache(64)
 def _lanes_for(rows: int, work: int, threads: int) -> int:
     """More lanes share the cost of a step, but each needs a run-in."""
 
     def time(lanes: int) -> float:
-        return (rows / (lanes * threads) + USUAL_RUN_IN) * _step_time(lanes, work)
+        return (rows / (lanes * threads) + USUAL_RUN_IN) * step_time(lanes, work)
 
     return min(LANES // 2, LANES, key=time)
 
@@ -97,7 +89,7 @@ def _quickest(records: Jobs, run_in: int, length: int, work: int, lanes: int) ->
 
     def time(pieces: Pieces | None) -> float:
         jobs = pieces.jobs if pieces else records
-        return jobs.duration * _step_time(jobs.lanes, work)
+        return run_time(jobs.given.length, jobs.lanes, work)
 
     at_a_time = lanes * planned_threads()
     count = at_a_time * math.ceil(records.total / (at_a_time * length))

@@ -57,8 +57,8 @@ class Pieces:
         """Whether each piece's errors, flowing back through its run-in, were gone by its start."""
         return all_true(abs(adjoints.take(self.guessed, 0)) <= 10 * TOLERANCE * usual)
 
-    def run(self, simulate: Simulate, states: np.ndarray) -> np.ndarray:
-        """Simulate all the records, and give their final states."""
+    def run(self, simulate: Simulate, states: np.ndarray, work: int) -> np.ndarray:
+        """Simulate all the records, and give their final states. `work` is one row's."""
         ends = states.take(self.owners, 0)
         seams = ends.copy()
         simulate(self.jobs, ends, seams)
@@ -68,16 +68,16 @@ class Pieces:
                 # Only a record's first broken piece is sure to follow a true one.
                 todo = todo[np.diff(self.owners[todo], prepend=-1) > 0]
             seams[todo] = ends[todo] = ends[todo - 1]
-            simulate(_repairs(self, tuple(todo.tolist())), ends, seams)
+            simulate(_repairs(self, tuple(todo.tolist()), work), ends, seams)
             is_first_repair = False
         return ends.take(self.lasts, 0)
 
 
 @lru_cache(64)
-def _repairs(pieces: Pieces, numbers: tuple[int, ...]) -> Jobs:
+def _repairs(pieces: Pieces, numbers: tuple[int, ...], work: int) -> Jobs:
     """These pieces without their run-ins."""
     start, length, skip, slot, destination = (field[list(numbers)] for field in pieces.jobs.given)
-    return Jobs(Job(start + skip, length - skip, 0, slot, destination))
+    return Jobs.quickest(Job(start + skip, length - skip, 0, slot, destination), work)
 
 
 @np.errstate(over="ignore", invalid="ignore")

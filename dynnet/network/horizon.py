@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dynnet.engine.batch import Batch
 from dynnet.engine.engine import FREE, Engine
-from dynnet.engine.jobs import Job, Jobs
+from dynnet.engine.jobs import LANES, Job, Jobs
 
 BRANCHES_SIZE = 1 << 19  # Doubles of branch states held at a time.
 
@@ -29,7 +29,7 @@ def predict_ahead(engine: Engine, batch: Batch, horizon: int) -> np.ndarray:
             states, state = _states_before_each_row(engine, forced)
             # Early rows have nothing to branch from, so the first branch gives all of its own.
             skip = np.where(starts == start, 0, length - 1)
-            jobs = Jobs(Job(starts, length, skip, starts - first, starts + skip))
+            jobs = Jobs(Job(starts, length, skip, starts - first, starts + skip), LANES)
             tables, seams = {"inputs": batch.inputs}, np.empty_like(states)
             engine.simulate(FREE, plan.outputs, tables, predictions, jobs, states, seams)
     return predictions
