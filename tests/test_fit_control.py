@@ -5,7 +5,7 @@ import itertools
 import multiprocessing
 import time
 import tracemalloc
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -113,7 +113,10 @@ def test_memory_grows_only_by_a_few_copies_of_the_data():
     def peak(rows):
         u, y = lag(rows, noise=0.01)
         tracemalloc.start()
-        dn.fit(net, u, y, starts=1, max_iterations=1, grow_horizon=False)
+        with ThreadPoolExecutor(1) as thread:  # It has kept no working memory from the last fit.
+            thread.submit(
+                dn.fit, net, u, y, starts=1, max_iterations=1, grow_horizon=False
+            ).result()
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return most

@@ -8,7 +8,7 @@ from graphs import graph
 from scipy.signal import lfilter
 
 import dynnet as dn
-from dynnet.engine import parallel_in_time, sensitivities
+from dynnet.engine import engine, parallel_in_time, sensitivities
 
 ROWS = 20_011
 
@@ -103,6 +103,12 @@ def test_a_jacobian_s_halves_are_judged_on_its_derivatives_too(monkeypatch):
     u = noise()[:901, 0]
     jacobian = dn.Network.from_dict(neuron({0: 0.0}, {1: 0.99})).jacobian(u)
     assert_close(jacobian[:, 0, 0], lfilter([1], [1, -0.99], u))
+
+
+@pytest.mark.parametrize("lengths", [[300], [590], [2_500], [90, 7, 41] * 7], ids=sum)
+def test_a_gradient_whose_history_would_not_fit_runs_forward_twice(monkeypatch, lengths):
+    monkeypatch.setattr(engine, "HISTORY_SIZE", 2_000)
+    Trial(narx(), lengths).check_gradient(methods=["bptt"], tolerance=VALUES)
 
 
 def test_long_and_short_records_together(cuts):

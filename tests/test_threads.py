@@ -77,6 +77,20 @@ def test_an_error_anywhere_in_a_pipeline_reaches_its_caller(with_cores, stage):
         threads.in_pipeline(map(at("make"), range(10**6)), 10**6, at("work"), at("take"))
 
 
+def test_a_stalled_thread_holds_the_others_back(with_cores):
+    with_cores(3)
+    begun, ahead = [], []
+
+    def work(item):
+        begun.append(item)
+        time.sleep(0.05 if item == 0 else 0)
+        return item
+
+    threads.in_pipeline(range(50), 50, work, lambda item: ahead.append(len(begun) - item))
+    assert len(ahead) == 50
+    assert max(ahead) <= 4
+
+
 def test_a_network_runs_while_python_exits():
     program = (
         "import atexit, numpy, dynnet\n"

@@ -20,6 +20,7 @@ from dynnet.model.spec import ModelSpec
 from dynnet.model.structure import Structure
 
 BPTT_WORK = 3  # A gradient's cost, in simulations.
+BPTT_CALL_WORK = 24 * CALL_WORK  # Shorter calls would run forward twice, for a third more time.
 HISTORY_SIZE = 1 << 26  # Doubles that BPTT may record, past which it runs forward twice.
 FREE, FORCED = Variant(), Variant(forced=True)
 
@@ -125,10 +126,8 @@ class Engine:
         """The gradient by BPTT. That by the start states is complete for the signals `state_of`."""
         variant, tables, states = Variant.scoring(batch), batch.tables(), batch.copy_states()
         records, work = record_jobs(batch.spans, self.plan.work), BPTT_WORK * self.plan.work
-        signals, simulate = (
-            self.plan.signals_named(state_of),
-            partial(self._advance, variant, tables),
-        )
+        signals = self.plan.signals_named(state_of)
+        simulate = partial(self._advance, variant, tables)
         if pieces := parallel_in_time.cut(self.plan, work, records, states, simulate):
             seams = states.take(pieces.owners, 0)
             (loss, gradient, adjoints, ends), squares = self._backpropagate(
@@ -159,8 +158,7 @@ class Engine:
         """The derivatives, and the squared adjoints of each unit that has a delay line."""
         kernel = self.program.bptt(variant, jobs.shape, state_of)
         weights, work = self.weights_for(kernel), BPTT_WORK * self.plan.work
-        # Running forward twice costs a third more, so calls may take longer than a simulation's.
-        rows = min(24 * CALL_WORK // (work * jobs.lanes), HISTORY_SIZE // kernel.history_per_row)
+        rows = min(BPTT_CALL_WORK // (work * jobs.lanes), HISTORY_SIZE // kernel.history_per_row)
         segments = jobs.calls(work, max(1, rows))
         checkpoints = [states]
         for segment, _ in segments[:-1]:

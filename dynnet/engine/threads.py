@@ -90,14 +90,16 @@ def in_pipeline(
 
     The calling thread works too, and so it answers Ctrl-C.
     """
+    threads = max(1, min(count, thread_count()))
     numbered, making, taking = enumerate(items), threading.Lock(), threading.Lock()
+    room = threading.Semaphore(threads + 1)  # Results must not pile up behind a stalled thread.
     finished: dict[int, Result] = {}
     taken, is_over = 0, False
 
     def take_part() -> None:
         nonlocal taken, is_over
         try:
-            while not is_over:
+            while room.acquire() and not is_over:
                 with making:
                     following = next(numbered, None)
                 if following is None:
@@ -108,10 +110,12 @@ def in_pipeline(
                     while taken in finished:
                         take(finished.pop(taken))
                         taken += 1
+                        room.release()
         finally:
             is_over = True  # After an error, the other threads stop too.
+            room.release(threads)
 
-    helpers = _start(take_part, min(count, thread_count()) - 1)
+    helpers = _start(take_part, threads - 1)
     take_part()
     for helper in helpers:
         if not helper.cancel():
