@@ -9,6 +9,8 @@ from scipy.signal import lfilter
 
 import dynnet as dn
 from dynnet.engine import engine, parallel_in_time, sensitivities
+from dynnet.engine.jobs import record_jobs
+from dynnet.engine.pieces import Pieces
 
 ROWS = 20_011
 
@@ -148,6 +150,13 @@ def test_seams_are_judged_on_each_signal_s_own_scale(scale):
     u = noise()[:, 0]
     y = dn.Network.from_dict(document).simulate(u)
     assert_close(y[:, 1] / scale, lfilter([1], [1, -0.999], u))
+
+
+@pytest.mark.parametrize(("size", "error", "holds"), [(1e-4, 2e-16, True), (1e-9, 1e-18, False)])
+def test_an_entry_at_rest_near_zero_may_have_its_neighbours_rounding(size, error, holds):
+    ends = np.array([[0.5, -0.3, size]] * 2)
+    halves = Pieces(record_jobs(np.array([[0, 600]])), run_in=100, count=2, lanes=1)
+    assert halves.broken(ends + np.array([0, 0, error]), ends).tolist() == ([] if holds else [1])
 
 
 @pytest.mark.parametrize("pole", [0.9, 0.999, 1.0])

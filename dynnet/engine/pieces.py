@@ -47,8 +47,10 @@ class Pieces:
         excess = abs(true - found) - TOLERANCE * abs(true)
         if all_true(excess <= 0):
             return self.guessed[:0]
-        # An entry that happens to pass through zero is judged by its usual size.
-        usual = np.minimum(np.sort(abs(ends), axis=0)[len(ends) // 2], 100 * abs(true).max(axis=0))
+        # An entry that passes through zero is judged by its usual size. One that rests near zero,
+        # as large terms cancel, has their rounding errors. But it may just have smaller units.
+        usual = _median(abs(ends))
+        usual = np.minimum(np.maximum(usual, _median(usual) / 10), 100 * abs(true).max(axis=0))
         is_close = (excess <= TOLERANCE * usual) & np.isfinite(usual)
         agrees = is_close | (true.view(np.int64) == found.view(np.int64))
         return self.guessed[~agrees.all(axis=1)]
@@ -71,6 +73,11 @@ class Pieces:
             simulate(_repairs(self, tuple(todo.tolist()), work), ends, seams)
             is_first_repair = False
         return ends.take(self.lasts, 0)
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, with NaN as the greatest."""
+    return np.sort(values, axis=0)[len(values) // 2]
 
 
 @lru_cache(64)
