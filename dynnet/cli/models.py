@@ -28,27 +28,33 @@ def check(reader: Reader, model: Path, data: Path | None, gradients: bool, seed:
     With DATA, also check that the model can read its inputs there. A reservoir's conditions for
     the echo state property are reported, and its forgetting time on DATA.
     """
+    from dynnet.evaluation.spectra import reservoir_weights, reservoirs
     from dynnet.model.equations import equations
     from dynnet.model.files import read_spec
     from dynnet.model.structure import Structure
 
     spec = read_spec(model)
     console.say(f"{model} is valid.\n\n{_outline(spec, Structure(spec))}\n\n{equations(spec)}")
+    has_reservoir = bool(reservoir_weights(spec))
+    if not (data or gradients or has_reservoir):
+        return
+
+    from dynnet.network.initial_values import draw_values
+
+    spec = draw_values(spec, seed)
     if data:
-        _check_on_data(reader, data, dn.Network(spec, seed=seed))
-    else:
-        _check_reservoirs(spec, seed)
+        _check_on_data(reader, data, dn.Network(spec), has_reservoir)
+    elif has_reservoir:  # Nothing is run here, so the engine isn't loaded.
+        conditions = "\n".join(map(str, reservoirs(spec)))
+        console.say(f"\n{conditions}\nForgetting time: give a data file to measure it.")
     if gradients:
-        comparison = dn.check_gradients(dn.Network(spec, seed=seed), seed=seed)
+        comparison = dn.check_gradients(dn.Network(spec), seed=seed)
         console.say(f"\n{comparison}")
         if not comparison.ok:
             click.get_current_context().exit(1)
 
 
-def _check_on_data(reader: Reader, path: Path, net: "dn.Network") -> None:
-    from dynnet.evaluation.spectra import reservoir_weights
-
-    has_reservoir = bool(reservoir_weights(net.spec))
+def _check_on_data(reader: Reader, path: Path, net: "dn.Network", has_reservoir: bool) -> None:
     forced = has_reservoir and net.structure.fed_back_outputs
     data = reader.read(path, net, with_outputs=bool(reader.outputs or forced))
     rows = sum(map(len, data.rows))
@@ -56,17 +62,6 @@ def _check_on_data(reader: Reader, path: Path, net: "dn.Network") -> None:
     console.say(f"\n{path} has {rows:,} rows in {len(data.rows):,} record(s){step}.")
     if has_reservoir:
         console.say(f"\n{dn.echo_state(net, data.u, data.y)}")
-
-
-def _check_reservoirs(spec: "ModelSpec", seed: int) -> None:
-    """Nothing is run here, so the engine isn't loaded."""
-    from dynnet.evaluation.spectra import reservoir_weights, reservoirs
-
-    if reservoir_weights(spec):
-        from dynnet.network.initial_values import draw_values
-
-        conditions = "\n".join(map(str, reservoirs(draw_values(spec, seed))))
-        console.say(f"\n{conditions}\nForgetting time: give a data file to measure it.")
 
 
 def _outline(spec: "ModelSpec", structure: "Structure") -> str:

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,13 @@ class _Sheet:
     rows: list[Row]
     lines: range
 
+    @cached_property
     def layout(self) -> Layout:
         return find_layout(self.rows, self.lines, self.source)
 
     def has_columns(self, names: Collection[str]) -> bool:
         try:
-            layout = self.layout()
+            layout = self.layout
         except DataError as fault:
             raise DataError(f"{fault} Or choose another sheet with --sheet.") from None
         heading = layout.table(self.source, [()] * layout.width, [], [])
@@ -42,7 +44,7 @@ def read_workbook(
             "Choose one with --sheet."
         )
     chosen = (fitting or sheets)[0]
-    table = tabulate(chosen.rows, chosen.lines, chosen.layout(), chosen.source)
+    table = tabulate(chosen.rows, chosen.lines, chosen.layout, chosen.source)
     return replace(table, decimal=decimal, spaced=True)
 
 
