@@ -58,7 +58,7 @@ class Records:
 def as_records(data: Any, channels: Channels, role: str, *, allow_missing: bool = False) -> Records:
     """Check one record or several against `channels`. `role` names the data in errors."""
     if type(data) is np.ndarray and data.ndim != 3:
-        values = _table(data, channels, role)
+        values = _record(data, channels, role)
         records = Records(values, _even_spans(1, len(values)))
     elif data is None:
         raise DataError(f"{role} is None, but the network needs {_listed(channels)}.")
@@ -81,7 +81,7 @@ def all_true(flags: np.ndarray) -> bool:
 
 
 def is_finite(values: np.ndarray) -> bool:
-    return 0 not in np.isfinite(values).tobytes()
+    return all_true(np.isfinite(values))
 
 
 def as_pair(
@@ -160,11 +160,6 @@ def _record(data: Any, channels: Channels, role: str) -> np.ndarray:
     """One record as a (rows, channels) array."""
     if type(data) is not np.ndarray and _has_names(data):
         return _by_name(data, channels, role)
-    return _table(data, channels, role)
-
-
-def _table(data: Any, channels: Channels, role: str) -> np.ndarray:
-    """A record whose columns are known by their places."""
     values = _floats(data, role)
     width = len(channels.columns)
     if values.ndim == 2 and values.shape[1] == width:

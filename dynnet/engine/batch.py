@@ -1,5 +1,6 @@
 """What the engine is given, and what it gives back."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,6 +32,11 @@ class Batch:
 
     def copy_states(self) -> np.ndarray:
         return np.array(self.states, np.float64, order="C")
+
+
+def finite_or_inf(loss: float) -> float:
+    """The loss of a run that diverged is inf, and never NaN."""
+    return float(loss) if math.isfinite(loss) else math.inf
 
 
 class Derivatives(NamedTuple):

@@ -57,7 +57,7 @@ def halves(records: Jobs, most_rows: int) -> Halves:
         second, second_is_fresh = _between(records, low + lead, high + lead)
         second = second._replace(slot=second.slot + records.needs["slots"])
         jobs = Jobs(Job(*map(np.append, first, second)), lanes=1)
-        jobs.divide([0, len(first.start), jobs.groups], jobs.longest)
+        jobs.divide([0, len(first.start), jobs.groups])
         return Chunk(jobs, np.flatnonzero([first_is_fresh, second_is_fresh]).tolist())
 
     def phase(low: int, high: int) -> list[Chunk]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from functools import cached_property, partial
 
 import numpy as np
 
 from dynnet.engine import parallel_in_time
-from dynnet.engine.batch import Batch, Derivatives, NormalEquations
+from dynnet.engine.batch import Batch, Derivatives, NormalEquations, finite_or_inf
 from dynnet.engine.jobs import CALL_WORK, Jobs, record_jobs
 from dynnet.engine.kernel import Kernel
 from dynnet.engine.lowering import lower
@@ -88,7 +87,7 @@ class Engine:
         kept = self.program.of_outputs(variant, "loss")
         losses = np.empty((records.total, sum(signal.size for signal in kept)))
         self._run(batch, records, variant, kept, losses)
-        return _finite_or_inf(losses.sum())
+        return finite_or_inf(losses.sum())
 
     def _run(
         self, batch: Batch, records: Jobs, variant: Variant, kept: Signals, results: np.ndarray
@@ -176,7 +175,7 @@ class Engine:
                     totals += by_share[share]
             seams = np.empty_like(seams)  # An earlier segment must not overwrite a later seam.
         count = self.plan.parameter_count
-        loss = _finite_or_inf(totals[count])
+        loss = finite_or_inf(totals[count])
         return Derivatives(loss, totals[:count], adjoints, ends), totals[count + 1 :]
 
     # Real-time recurrent learning
@@ -211,7 +210,3 @@ class Engine:
         d, c = np.hsplit(tracker.step(None, u)[1], [len(u)])
         b, a = np.hsplit(tracker.state_derivatives, [len(u)])
         return a, b, c, d
-
-
-def _finite_or_inf(loss: float) -> float:
-    return float(loss) if math.isfinite(loss) else math.inf

@@ -66,10 +66,10 @@ class Jobs:
         self.table.flags.writeable = False
 
         ends = job.start + job.length, job.destination + job.length - job.skip, job.slot + 1
-        rows, results, slots, longest = (int(end.max(initial=0)) for end in (*ends, job.length))
+        rows, results, slots = (int(end.max(initial=0)) for end in ends)
         self.needs = {"rows": rows, "results": results, "slots": slots}
         self.total = int(job.length.sum())
-        self.divide([0, self.groups], longest)
+        self.divide([0, self.groups])
         self._calls: dict[tuple[int, int | None], list[tuple[Jobs, list[Jobs]]]] = {}
 
     @classmethod
@@ -77,11 +77,12 @@ class Jobs:
         """The jobs in lanes or each by itself, whichever suits rows of this much work."""
         return cls(given, min(1, LANES, key=lambda lanes: run_time(given.length, lanes, work)))
 
-    def divide(self, bounds: list[int], longest: int) -> None:
+    def divide(self, bounds: list[int]) -> None:
         """Share k, which one thread runs, is the groups from bounds[k] up to bounds[k + 1]."""
-        self.shares, self.longest = len(bounds) - 1, longest
+        lengths = self.table[bounds[0] * self.lanes : bounds[-1] * self.lanes, 1]
+        self.shares, self.longest = len(bounds) - 1, int(lengths.max(initial=0))
         self.needs = self.needs | {"shares": self.shares}
-        self.header = np.array([longest, *bounds], np.int64)
+        self.header = np.array([self.longest, *bounds], np.int64)
 
     @cached_property
     def leave_no_gaps(self) -> bool:
@@ -125,9 +126,8 @@ class Jobs:
         bounds = sorted({0, *inner, self.groups})
         at_a_time = core_count() * max(1, CALL_WORK * (len(bounds) - 1) // (work + 1))
         for first in range(0, len(bounds) - 1, at_a_time):
-            own = bounds[first : first + at_a_time + 1]
             wave = copy(self)  # What it needs of the arrays is no more than all the jobs do.
-            wave.divide(own, int(lengths[own[0] : own[-1]].max()))
+            wave.divide(bounds[first : first + at_a_time + 1])
             yield wave
 
 

@@ -71,7 +71,6 @@ class Kernel:
         if self.history_per_row:
             history = _history(threads * (self._history_size + self.history_per_row * jobs.longest))
         given = [scratch, history, jobs.header, jobs.table, weights, self._tables]
-        needs: Mapping[Any, Any] = jobs.needs
         for name, columns, rows, written in self._arguments:
             array = arrays[name]
             shape, flags = array.shape, array.flags
@@ -79,7 +78,7 @@ class Kernel:
                 (array.dtype is FLOAT or array.dtype == FLOAT)
                 and len(shape) == 2
                 and shape[1] == columns
-                and shape[0] >= needs.get(rows, rows)
+                and shape[0] >= jobs.needs[rows]
                 and (flags.carray if written else flags.c_contiguous and flags.aligned)
             ):
                 raise ValueError(

@@ -181,6 +181,10 @@ class Plan:
     def signals_named(self, names: Iterable[str]) -> Signals:
         return tuple([self.named[name] for name in names])
 
+    def state_entries(self, signals: Iterable[Signal]) -> np.ndarray:
+        """Where the delay lines of these signals are in a state, one after another."""
+        return np.concatenate([np.empty(0, int), *(np.r_[self.state_slices[s]] for s in signals)])
+
     def is_trainable(self, node: Node) -> bool:
         return isinstance(node, Sum) and any(
             weights in self.parameter_slices

@@ -1,13 +1,12 @@
 """Running the RTRL kernel: whole Jacobians, and their sums a chunk at a time."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dynnet.engine.batch import Batch, NormalEquations
+from dynnet.engine.batch import Batch, NormalEquations, finite_or_inf
 from dynnet.engine.chunks import Chunk, chunks, halves
 from dynnet.engine.jobs import Jobs, record_jobs
 from dynnet.engine.kernel import Kernel
@@ -137,8 +136,7 @@ class Sensitivities:
         count = len(chunks(record_jobs(batch.spans), self.chunk_rows))
         products = partial(self._products, by_record=len(total.vector) != self.columns)
         in_pipeline(self._in_sequence(weights, batch), count, products, total.add)
-        loss = total.loss if math.isfinite(total.loss) else math.inf
-        return NormalEquations(loss, total.matrix, total.vector)
+        return NormalEquations(finite_or_inf(total.loss), total.matrix, total.vector)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _products(self, made: tuple[Chunk, Rows], by_record: bool) -> dict[int, NormalEquations]:

@@ -21,10 +21,7 @@ class Tracker:
         )
         self._sources = kernel.positions[self._slots]
         self._carried = carried[0, 0]
-        is_carried = np.zeros(plan.state_size, bool)
-        for signal in sensitivities.lines:
-            is_carried[plan.state_slices[signal]] = True
-        self._entries = np.flatnonzero(is_carried)
+        self._entries = plan.state_entries(sensitivities.lines)
 
     @property
     def state(self) -> np.ndarray:

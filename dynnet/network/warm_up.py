@@ -22,7 +22,7 @@ def estimate_starts(engine: Engine, hidden: tuple[str, ...], batch: Batch, lead:
     """
     assert batch.measured is not None
     starts = batch.copy_states()
-    entries = np.r_[tuple(engine.state_slices[name] for name in hidden)]
+    entries = engine.plan.state_entries(engine.plan.signals_named(hidden))
     if len(entries) > MOST_UNKNOWNS:
         return starts
     nudge = np.zeros(starts.shape[1])

@@ -116,8 +116,5 @@ class Objective:
     @cached_property
     def _entries(self) -> np.ndarray:
         """Where the estimated signals are in a state."""
-        engine = self.network.engine
-        entries = np.arange(len(engine.initial_state))
-        return np.concatenate(
-            [entries[:0], *(entries[engine.state_slices[name]] for name in self.estimated)]
-        )
+        plan = self.network.engine.plan
+        return plan.state_entries(plan.signals_named(self.estimated))

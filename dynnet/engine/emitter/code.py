@@ -23,7 +23,7 @@ class Argument(NamedTuple):
     """A two-dimensional array of the caller's. The jobs decide how many rows it needs."""
 
     columns: int
-    rows: Literal["rows", "results", "slots", "shares"] | int
+    rows: Literal["rows", "results", "slots", "shares"]
     written: bool
 
 

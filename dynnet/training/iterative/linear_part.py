@@ -66,9 +66,8 @@ def _training_only(spec: ModelSpec, keys: set[str | tuple[str, str]]) -> ModelSp
     weights = [
         w.model_copy(update={"trainable": (w.source, w.target) in keys}) for w in spec.weights
     ]
-    layers = dict(spec.layers)
-    for name, layer in layers.items():
-        if layer.bias is not None:
-            bias = layer.bias.model_copy(update={"trainable": name in keys})
-            layers[name] = layer.model_copy(update={"bias": bias})
-    return spec.model_copy(update={"weights": tuple(weights), "layers": layers})
+    biases = {
+        name: bias.model_copy(update={"trainable": name in keys})
+        for name, bias in spec.biases.items()
+    }
+    return spec.with_parts(weights, biases)
